@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from sortyard.errors import UnexpectedError
-from sortyard.output.folder import read_parquet
 from sortyard.spark.parquet import write_parquet
+from sortyard.store.parquet import read_parquet
 from tests.fakes.spark import apache_spark  # noqa: F401
 
 pytestmark = pytest.mark.java

@@ -7,29 +7,19 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from sortyard.errors import InputError
-from sortyard.inputs import limits
 from sortyard.inputs.columns import match_columns
 from sortyard.inputs.dates import may_be
 from sortyard.inputs.part import Chunk, Part
+from sortyard.store.parquet import open_file, read_file
 
 
 def open_parquet(path: Path, name: str) -> Part:
-    def open_file() -> pq.ParquetFile:
-        # Spark's INT96 timestamps overflow nanoseconds at dates such as 9999-12-31.
-        return pq.ParquetFile(path, buffer_size=limits.MB, pre_buffer=False, coerce_int96_timestamp_unit="us")
-
     def chunks() -> Iterator[Chunk]:
-        with open_file() as file:
-            groups = map(file.metadata.row_group, range(file.num_row_groups))
-            row_bytes = max((group.total_byte_size // max(group.num_rows, 1) for group in groups), default=0)
-            # Dictionary encoding hides the size of repeated text, hence the low ceiling.
-            size = max(1, min(8_192, limits.BATCH_BYTES // (row_bytes + 1)))
-            yield from _numbered(file.iter_batches(size, use_threads=False), f"{name}, row")
+        yield from _numbered(read_file(path), f"{name}, row")
 
-    with open_file() as file:
+    with open_file(path) as file:
         # INT96 names no zone, but Spark writes it in UTC.
         instants = {column.path for column in file.schema if column.physical_type == "INT96"}
         utc = pa.timestamp("us", "UTC")

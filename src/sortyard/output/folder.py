@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.dataset as ds
-import pyarrow.parquet as pq
 from deltalake import DeltaTable, WriterProperties, write_deltalake
 from deltalake.exceptions import CommitFailedError, DeltaError
 
@@ -18,21 +18,11 @@ from sortyard.errors import JobError
 from sortyard.job.block import is_url
 from sortyard.labelling.columns import RUN_DATE
 from sortyard.output.fit import OWNER_PROPERTY, fitted_names, require_owner
+from sortyard.store.parquet import read_parquet
 
 COMMIT_TRIES = 8
-ROWS_PER_BATCH = 16_384
 ROWS_PER_GROUP = 65_536
 """The writer holds a row group in memory, and its own default is a million rows."""
-
-
-def read_parquet(folder: Path, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
-    """A folder that `write_parquet` wrote, a batch at a time and with no read-ahead."""
-    for path in sorted(folder.glob("[!._]*.parquet")):
-        with pq.ParquetFile(path) as file:
-            # By batch, since ParquetFile would take a dot in a name for a nested path.
-            plain = columns is not None and not any("." in name for name in columns)
-            for batch in file.iter_batches(ROWS_PER_BATCH, columns=columns if plain else None):
-                yield batch if columns is None else batch.select(columns)
 
 
 @dataclass(frozen=True)
@@ -42,7 +32,7 @@ class DeltaFolder:
 
     def check(self, schema: pa.Schema) -> list[str]:
         """Refuse a table that these columns cannot go into; returns their names in it."""
-        if not self._exists():
+        if not self.exists():
             if not is_url(self.location):
                 self._require_usable_folder()
             return schema.names
@@ -53,32 +43,9 @@ class DeltaFolder:
     def publish(self, labelled: Path, schema: pa.Schema, date: dt.date) -> int:
         """Replace one date in one commit; returns the table version that holds it."""
         for tries_left in reversed(range(COMMIT_TRIES)):
-            names = self.check(schema)
-            stored = pa.schema(zip([*names, RUN_DATE], [*schema.types, pa.date32()], strict=True))
-            if not self._exists():
-                with suppress(DeltaError):  # Another date's run may be creating it too.
-                    DeltaTable.create(
-                        self.location,
-                        stored,
-                        partition_by=RUN_DATE,
-                        configuration={OWNER_PROPERTY: self.job},
-                        raise_if_key_not_exists=False,
-                    )
-                self.check(schema)
-            batches = (
-                pa.record_batch([*batch.columns, pa.repeat(date, len(batch))], names=stored.names).cast(stored)
-                for batch in read_parquet(labelled, schema.names)
-            )
-            table = DeltaTable(self.location)
+            table = self._open(schema)
             try:
-                write_deltalake(
-                    table,
-                    pa.RecordBatchReader.from_batches(stored, batches),
-                    mode="overwrite",
-                    predicate=f"{RUN_DATE} = '{date.isoformat()}'",
-                    schema_mode="merge",
-                    writer_properties=WriterProperties(max_row_group_size=ROWS_PER_GROUP, compression="SNAPPY"),
-                )
+                self._write(table, labelled, schema, date, mode="overwrite", predicate=f"{RUN_DATE} = '{date}'")
                 break
             except CommitFailedError:
                 if not tries_left:
@@ -93,7 +60,36 @@ class DeltaFolder:
         wanted = {name: ds.field(spelling[name.casefold()]) for name in columns}
         return iter(dataset.to_batches(columns=wanted, batch_readahead=1, fragment_readahead=1))
 
-    def _exists(self) -> bool:
+    def _stored(self, schema: pa.Schema) -> pa.Schema:
+        return pa.schema(zip([*self.check(schema), RUN_DATE], [*schema.types, pa.date32()], strict=True))
+
+    def _open(self, schema: pa.Schema) -> DeltaTable:
+        if not self.exists():
+            with suppress(DeltaError):  # Another date's run may be creating it too.
+                DeltaTable.create(
+                    self.location,
+                    self._stored(schema),
+                    partition_by=RUN_DATE,
+                    configuration={OWNER_PROPERTY: self.job},
+                    raise_if_key_not_exists=False,
+                )
+        return DeltaTable(self.location)
+
+    def _write(self, table: DeltaTable, labelled: Path, schema: pa.Schema, date: dt.date, **how: Any) -> None:
+        stored = self._stored(schema)
+        batches = (
+            pa.record_batch([*batch.columns, pa.repeat(date, len(batch))], names=stored.names).cast(stored)
+            for batch in read_parquet(labelled, schema.names)
+        )
+        write_deltalake(
+            table,
+            pa.RecordBatchReader.from_batches(stored, batches),
+            schema_mode="merge",
+            writer_properties=WriterProperties(max_row_group_size=ROWS_PER_GROUP, compression="SNAPPY"),
+            **how,
+        )
+
+    def exists(self) -> bool:
         return (is_url(self.location) or Path(self.location).is_dir()) and DeltaTable.is_deltatable(self.location)
 
     def _require_usable_folder(self) -> None:

@@ -23,6 +23,7 @@ from sortyard.steps.run import Run
 from sortyard.steps.snapshot import snapshot
 from sortyard.steps.stage import stage_rows
 from sortyard.store.home import Home
+from sortyard.store.parquet import read_parquet
 from sortyard.store.segments import prefixes
 
 if TYPE_CHECKING:
@@ -80,8 +81,7 @@ def _standing(order: Order, run: Run) -> Order:
 
 def _first_rows(run: Run, manifest: Manifest, backlog: Backlog) -> pa.Table:
     keys = backlog.missing["key"][:MAX_PROBE_ROWS].combine_chunks()
-    with pq.ParquetFile(run.staged / "rows.parquet") as file:
-        names = [KEY, *manifest.input_columns]
-        found = [batch.select(names).filter(pc.is_in(batch[KEY], keys)) for batch in file.iter_batches(16_384)]
+    names = [KEY, *manifest.input_columns]
+    found = [batch.select(names).filter(pc.is_in(batch[KEY], keys)) for batch in read_parquet(run.staged)]
     rows = pa.Table.from_batches(found)
     return rows.take(pc.index_in(keys, rows[KEY]))

@@ -50,7 +50,7 @@ def failed_rows(record: Record) -> FailedRows:
 
 def _dataset(record: Record) -> ds.Dataset:
     if record.labelled:
-        return ds.dataset(record.labelled, format="parquet")
+        return ds.dataset(record.labelled, format=ds.ParquetFileFormat(pre_buffer=False))
     if not is_url(record.output) and not Path(record.output).is_dir():
         raise FileNotFoundError(record.output)  # deltalake would create the folder.
     table = DeltaTable(record.output, version=record.table_version)

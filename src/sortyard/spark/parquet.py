@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sortyard.errors import UnexpectedError
+from sortyard.store.parquet import parquet_files
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
 def write_parquet(frame: "DataFrame", folder: Path) -> None:
     """Databricks leaves the files of lost tasks beside the committed ones, and only Spark knows to pass over them."""
     frame.write.parquet(str(folder))
-    if not (written := list(folder.glob("[!._]*.parquet"))):
+    if not (written := parquet_files(folder)):
         return
     listed = frame.sparkSession.read.schema(frame.schema).parquet(str(folder)).inputFiles()
     counted = {url.rpartition("/")[2] for url in listed}

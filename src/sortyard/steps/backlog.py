@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from sortyard.labelling.columns import KEY
 from sortyard.labelling.keys import Column, input_texts
 from sortyard.labelling.label import Order
+from sortyard.store.parquet import read_parquet
 from sortyard.store.segments import ENTRY, prefixes
 
 ROWS_PER_LOOKUP = 250_000
@@ -49,8 +49,7 @@ def sized_rows(keys: Column, inputs: Sequence[Column]) -> pa.Table:
 
 def staged_sizes(staged: Path, input_columns: Sequence[str]) -> pa.Table:
     """Reads the text a batch at a time, and keeps only its length."""
-    with pq.ParquetFile(staged / "rows.parquet") as file:
-        sizes = [sized_rows(batch[KEY], [batch[name] for name in input_columns]) for batch in file.iter_batches(16_384)]
+    sizes = [sized_rows(batch[KEY], [batch[name] for name in input_columns]) for batch in read_parquet(staged)]
     return pa.concat_tables([SIZED.empty_table(), *sizes])
 
 

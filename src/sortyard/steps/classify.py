@@ -13,7 +13,6 @@ from sortyard.gate.measure import measure
 from sortyard.gate.verdict import require_passed
 from sortyard.labelling.columns import REUSED
 from sortyard.labelling.label import Order
-from sortyard.output.folder import read_parquet
 from sortyard.output.target import target_of
 from sortyard.savings import Choice
 from sortyard.spark.parquet import write_parquet
@@ -29,6 +28,7 @@ from sortyard.steps.stage import output_schema
 from sortyard.steps.validate import gate_checks, measured_columns, read_back
 from sortyard.steps.watch import Attempt, Progress, begin_attempt
 from sortyard.store.files import list_names
+from sortyard.store.parquet import read_parquet
 from sortyard.store.spend import add_up
 
 

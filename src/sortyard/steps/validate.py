@@ -8,11 +8,12 @@ from sortyard.gate.measure import measure
 from sortyard.gate.verdict import Check, Measures, require_passed, run_checks
 from sortyard.labelling.columns import ERROR, SOURCE, predicted
 from sortyard.output.catalog import CatalogTable
-from sortyard.output.folder import DeltaFolder, read_parquet
+from sortyard.output.folder import DeltaFolder
 from sortyard.spark.parquet import write_parquet
 from sortyard.spark.shards import column
 from sortyard.steps.documents import Manifest, Report
 from sortyard.steps.run import Run
+from sortyard.store.parquet import read_parquet
 from sortyard.store.records import published_before
 
 if TYPE_CHECKING:

@@ -21,7 +21,6 @@ from sortyard.gate.verdict import require_passed, run_checks
 from sortyard.labelling.columns import REUSED
 from sortyard.labelling.desk import BLOCK_FAILURES
 from sortyard.labelling.label import program_version
-from sortyard.output.folder import read_parquet
 from sortyard.program import Program
 from sortyard.spark.parquet import write_parquet
 from sortyard.spark.session import Cluster
@@ -33,6 +32,7 @@ from sortyard.steps.validate import SHIFT_DATES, measured_columns
 from sortyard.steps.watch import begin_attempt
 from sortyard.store.files import list_names, write_bytes
 from sortyard.store.lease import Lease
+from sortyard.store.parquet import read_parquet
 from sortyard.store.spend import Account
 from sortyard.stream.batch import Batch, stage_batch, today
 from sortyard.stream.delta_source import ARRIVED

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
-from deltalake import CommitProperties, DeltaTable, Transaction, write_deltalake
+from deltalake import CommitProperties, Transaction
 
 from sortyard.classifier.place import on_databricks
 from sortyard.errors import JobError
@@ -13,8 +13,7 @@ from sortyard.job import Job
 from sortyard.job.output import Output
 from sortyard.labelling.columns import RUN_DATE
 from sortyard.output.catalog import CatalogTable
-from sortyard.output.fit import OWNER_PROPERTY
-from sortyard.output.folder import DeltaFolder, read_parquet
+from sortyard.output.folder import DeltaFolder
 from sortyard.spark.shards import column
 
 if TYPE_CHECKING:
@@ -22,25 +21,11 @@ if TYPE_CHECKING:
 
 
 class FolderSink(DeltaFolder):
-    def exists(self) -> bool:
-        return self._exists()
-
     def append(self, labelled: Path, schema: pa.Schema, date: dt.date, commit: int) -> int:
-        stored = pa.schema(zip([*self.check(schema), RUN_DATE], [*schema.types, pa.date32()], strict=True))
-        if not self._exists():
-            owned = {OWNER_PROPERTY: self.job}
-            DeltaTable.create(
-                self.location, stored, partition_by=RUN_DATE, configuration=owned, raise_if_key_not_exists=False
-            )
-        table = DeltaTable(self.location)
+        table = self._open(schema)
         if (table.transaction_version(self.job) or 0) < commit:
-            dated = (
-                batch.append_column(RUN_DATE, pa.repeat(date, len(batch))).rename_columns(stored.names).cast(stored)
-                for batch in read_parquet(labelled, schema.names)
-            )
             once = CommitProperties(app_transactions=[Transaction(self.job, commit)])
-            rows = pa.RecordBatchReader.from_batches(stored, dated)
-            write_deltalake(table, rows, mode="append", schema_mode="merge", commit_properties=once)
+            self._write(table, labelled, schema, date, mode="append", commit_properties=once)
         return table.version()
 
 
