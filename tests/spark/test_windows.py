@@ -12,7 +12,7 @@ def test_each_key_comes_out_once_and_in_order_however_the_rows_are_split(texts):
     columns = (pa.array(some, pa.string()) for some in texts)
     batches = [pa.record_batch({"key": row_keys([column]), "text": column}) for column in columns]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(windows, "WINDOW_BYTES", 1000)
+        patch.setattr(windows, "SPILL_BYTES", 1000)
         found = list(windows.distinct_by_key(iter(batches)))
 
     def pairs(batches):

@@ -45,7 +45,7 @@ def _read_block(stream: IO[str], name: str, line: int) -> str:
     block = stream.read(limits.BLOCK_CHARACTERS)
     rest = stream.readline(limits.ROW_BYTES)
     if len(rest) == limits.ROW_BYTES:
-        raise too_long(name, line + count_breaks(block))
+        raise too_long(name, line + count_breaks(block.encode()))
     return block + rest
 
 
@@ -74,7 +74,7 @@ def _parse_fast(block: str, dialect: Dialect) -> Parsed | None:
         return None
     rows = table.combine_chunks().to_batches()[0]
     heights = np.ones(rows.num_rows, np.int64)
-    if count_breaks(block) + (block[-1] not in "\r\n") != rows.num_rows:
+    if count_breaks(data) + (block[-1] not in "\r\n") != rows.num_rows:
         for column in rows.columns:
             heights += pc.count_substring_regex(column, r"\r\n|\r|\n").to_numpy()
     return rows, heights.cumsum() - heights, int(heights.sum())

@@ -49,7 +49,7 @@ def find_dialect(file: TextFile, wanted: Sequence[str]) -> Dialect:
     if not candidates:
         raise InputError(f"{file.name}: the file is empty" + (" at the top, with no header" if head.strip() else ""))
     _, start, separator, cells = max(candidates, key=lambda candidate: candidate[0])
-    end = start + 1 + sum(map(count_breaks, cells))
+    end = start + 1 + count_breaks(",".join(cells).encode())
     if len(cells) == 1:
         _refuse_title(file.name, lines, end, cells)
         separator = _NO_SEPARATOR

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, cast
 
+import numpy as np
 from charset_normalizer import from_bytes
 
 from sortyard.errors import InputError
@@ -31,8 +32,10 @@ def open_bytes(path: Path) -> IO[bytes]:
     return cast(IO[bytes], gzip.open(path)) if packed else path.open("rb")
 
 
-def count_breaks(text: str) -> int:
-    return text.count("\n") + (text.count("\r") - text.count("\r\n") if "\r" in text else 0)
+def count_breaks(utf8: bytes) -> int:
+    codes = np.frombuffer(utf8, np.uint8)
+    feeds, returns = codes == ord("\n"), codes == ord("\r")
+    return int(np.count_nonzero(feeds | returns) - np.count_nonzero(returns[:-1] & feeds[1:]))
 
 
 def too_long(name: str, line: int) -> InputError:
@@ -66,8 +69,8 @@ class TextFile:
             try:
                 while block := stream.read(limits.MB):
                     if bad := re.search("[\udc80-\udcff]", block):
-                        return f"{self.name}, line {line + count_breaks(block[: bad.start()])}"
-                    line += count_breaks(block)
+                        return f"{self.name}, line {line + count_breaks(block[: bad.start()].encode())}"
+                    line += count_breaks(block.encode())
             except UnicodeError:
                 pass
         return self.name

@@ -12,17 +12,20 @@ from sortyard.store.segments import PREFIX_END, prefixes
 
 WINDOW_ROWS, WINDOW_BYTES = 250_000, 128 << 20
 """The most that a task holds at once."""
+SPILL_BYTES = 16 << 20
 BUCKETS = 256
 
 
-def windows(batches: Iterator[pa.RecordBatch], enough_rows: int = WINDOW_ROWS) -> Iterator[pa.Table]:
+def windows(
+    batches: Iterator[pa.RecordBatch], enough_rows: int = WINDOW_ROWS, enough_bytes: int = WINDOW_BYTES
+) -> Iterator[pa.Table]:
     """Whole batches, gathered until they hold enough rows or too many bytes."""
     held: list[pa.RecordBatch] = []
     rows = size = 0
     for batch in batches:
         held.append(batch)
         rows, size = rows + len(batch), size + batch.nbytes
-        if rows >= enough_rows or size >= WINDOW_BYTES:
+        if rows >= enough_rows or size >= enough_bytes:
             yield pa.Table.from_batches(held)
             held, rows, size = [], 0, 0
     if rows:
@@ -35,7 +38,7 @@ def distinct_by_key(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatc
         return
     with tempfile.TemporaryFile() as file:
         with pa.ipc.new_file(file, first.schema) as writer:
-            for window in map(_distinct, windows(chain([first], batches))):
+            for window in map(_distinct, windows(chain([first], batches), enough_bytes=SPILL_BYTES)):
                 buckets = prefixes(window.column(0)) // (PREFIX_END // BUCKETS)
                 for start, end in pairwise(buckets.searchsorted(np.arange(BUCKETS + 1))):
                     writer.write_batch(window[start:end])

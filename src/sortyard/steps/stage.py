@@ -60,6 +60,7 @@ def stage_rows(run: Run, source: Input) -> Manifest:
             rows += len(batch)
             id_checksum += checksum([batch[name] for name in ids])
             seen.append(prefixes(keys.drop_null()))
+    pa.default_memory_pool().release_unused()  # Or this process would hold what reading took for the whole run.
     if not rows:
         raise InputError("the input has no rows")
     filled = np.concatenate(seen)
