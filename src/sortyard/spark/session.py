@@ -21,6 +21,19 @@ if TYPE_CHECKING:
 
 TARGETS = "sail, local[N], local-cluster[N,CORES,MB], spark://HOST:PORT or sc://HOST:PORT"
 
+_LEAN_JAVA = "-XX:+NeverActAsServerClassMachine -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=128m -Xms128m -Xmn48m"
+"""Picks the serial collector, which grows the heap only for live data, but yields to one that the user has chosen."""
+_LEAN = {
+    "spark.driver.defaultJavaOptions": _LEAN_JAVA,
+    "spark.executor.defaultJavaOptions": _LEAN_JAVA,
+    "spark.buffer.pageSize": "4m",
+    "spark.shuffle.spill.maxSizeInBytesForSpillThreshold": "48m",
+    "spark.hadoop.parquet.block.size": str(32 << 20),
+    "spark.sql.execution.arrow.maxBytesPerBatch": "4m",
+    "spark.sql.shuffle.partitions": "8",
+}
+"""For a Spark on this machine, whose processes share its memory. It waits on the endpoint, so spills cost little."""
+
 
 @dataclass(frozen=True)
 class Cluster:
@@ -93,7 +106,7 @@ def _start_classic(stack: ExitStack, master: str) -> Cluster:
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
         scratch = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
-        settings |= {"spark.local.dir": scratch, "spark.sql.shuffle.partitions": "8"}
+        settings |= _LEAN | {"spark.local.dir": scratch}
     slots = None
     if master.startswith("local-cluster"):
         workers, cores, megabytes = map(int, re.findall(r"\d+", master))

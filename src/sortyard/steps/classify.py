@@ -1,7 +1,7 @@
 """Labels the staged rows on a cluster, holds them against the gate, and publishes the date."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -32,7 +32,13 @@ from sortyard.store.parquet import read_parquet
 from sortyard.store.spend import add_up
 
 
-def classify(run: Run, cluster: Cluster, endpoint: Endpoint, progress: Progress | None = None) -> Report:
+def classify(
+    run: Run,
+    cluster: Cluster,
+    endpoint: Endpoint,
+    progress: Progress | None = None,
+    stop_spark: Callable[[], None] | None = None,
+) -> Report:
     """Call it inside `run.step("classify")`, together with whatever starts the cluster and resolves the endpoint."""
     job, manifest = run.job, run.load("manifest", Manifest)
     if manifest is None and job.input.table:
@@ -49,6 +55,8 @@ def classify(run: Run, cluster: Cluster, endpoint: Endpoint, progress: Progress 
         order = Order(frozen_program(run), terms, job.gate.max_error_rate, job.input.max_row_characters)
         choice = _audit(attempt, order, manifest, progress)
         labelled = _label(attempt, cluster, choice, manifest, progress)
+        if stop_spark and job.output.path:
+            stop_spark()  # A path is published without it, and both at once would be the run's peak of memory.
         batches = read_parquet(labelled, [*measured_columns(run, manifest), REUSED])
         measures = measure(batches, job.program.outputs, manifest.gold_columns, manifest.id_columns)
         report = Report(measures=measures, checks=gate_checks(run, manifest, measures), labelled=str(labelled))

@@ -3,7 +3,7 @@
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from sortyard.engine.endpoint import connect
 from sortyard.errors import Interrupted
@@ -40,8 +40,9 @@ def stopping_on_signals() -> Iterator[None]:
 
 def classify_here(run: Run, spark: str = "sail", progress: Progress | None = None) -> Report:
     """The classify step, on a Spark that this process starts or connects to."""
-    with run.step("classify"), connect(run.job.model) as endpoint, start_cluster(spark) as cluster:
-        return classify(run, cluster, endpoint, progress)
+    with run.step("classify"), connect(run.job.model) as endpoint, ExitStack() as started:
+        cluster = started.enter_context(start_cluster(spark))
+        return classify(run, cluster, endpoint, progress, stop_spark=started.close)
 
 
 def run_steps(run: Run, spark: str = "sail", progress: Progress | None = None) -> tuple[Record, Exception | None]:
