@@ -23,6 +23,15 @@ def make_rows(count, start=0):
     return [{"id": str(at), "text": f"note {at} on {topic}", "topic": topic} for at, topic in enumerate(topics, start)]
 
 
+def stall_after(model, answered):
+    """The first rows are answered and the rest stay in flight."""
+    model.fault = lambda *_: len(model.billed) >= answered and "stall"
+
+
+def stored(project):
+    return sum(int(path.stem.split("_")[-1]) for path in project.home.ledger().rglob("[!.]*.parquet"))
+
+
 def wait_until(condition, seconds=120):
     give_up_at = time.monotonic() + seconds
     while not condition():

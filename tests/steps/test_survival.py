@@ -10,19 +10,10 @@ import pytest
 
 from sortyard.store.records import read_records
 from tests.fakes.model import TOKEN, refuse
-from tests.fakes.project import DATE, make_rows, wait_until
+from tests.fakes.project import DATE, make_rows, stall_after, stored, wait_until
 
 CLUSTER = "local-cluster[2,1,1024]"
 ROWS, ANSWERED = 300, 200
-
-
-def stall_after(model, answered):
-    """The first rows are answered and the rest stay in flight."""
-    model.fault = lambda *_: len(model.billed) >= answered and "stall"
-
-
-def stored(project):
-    return sum(int(path.stem.split("_")[-1]) for path in project.home.ledger().rglob("[!.]*.parquet"))
 
 
 def assert_complete(project, rows):

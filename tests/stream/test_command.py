@@ -11,11 +11,12 @@ import pytest
 import yaml
 from deltalake import DeltaTable
 
-from sortyard.errors import InputError, JobError
+from sortyard.errors import BudgetSpent, InputError, JobError
+from sortyard.store.lease import Lease
 from sortyard.stream.command import stream
 from sortyard.stream.query import Session
 from tests.fakes.manual import example
-from tests.fakes.project import make_rows, wait_until
+from tests.fakes.project import make_rows, stall_after, stored, wait_until
 
 
 def start(project, *arguments):
@@ -55,6 +56,24 @@ def test_each_row_appears_once_after_a_kill_and_a_restart(project, model):
     assert second.returncode == 0 and published() == list(range(210))
     assert (summary["rows"], summary["batches"], summary["held"]) == (205, 2, [])
     assert summary["rows_reused"] > 0
+
+
+@pytest.mark.java
+def test_a_signal_while_the_stream_is_stopping_for_its_budget_keeps_what_was_bought(project, model):
+    project.write(make_rows(500))
+    stall_after(model, 30)
+    with start(project, "stream", "job.yaml", "--available-now", "--spark", "local[1]") as process:
+        try:
+            wait_until(lambda: len(model.billed) > 30 and stored(project) == 30, 400)
+            (alive,) = project.home.root.glob("**/work/*/attempts/*/alive.json")
+            Lease(alive.parent).revoke(BudgetSpent("the budget is spent"))
+        finally:
+            process.terminate()
+        summary = json.loads(process.communicate()[0])
+
+    assert (process.returncode, summary["published"], stored(project)) == (1, False, 30)
+    assert summary["rows_answered"] == 30
+    assert summary["model_usd"] + summary["unconfirmed_usd"] >= model.usd
 
 
 @pytest.mark.parametrize(

@@ -48,8 +48,11 @@ class Attempt:
     def tally(self) -> Tally:
         return add_up(claim.tally for claim in self._account.claims(self.spender).values())
 
-    def watch(self, work: Callable[[], T], tick: Callable[[], None]) -> T:
-        """Do work that spends on another thread, since this one must stay free to hear signals."""
+    def watch(self, work: Callable[[], T], tick: Callable[[], None], inner: Run | None = None) -> T:
+        """Do work that spends on another thread, since this one must stay free to hear signals.
+
+        If the work makes attempts of its own, at runs such as `inner`, a stop waits for those too.
+        """
         result: Future[T] = Future()
 
         def do_work() -> None:
@@ -67,19 +70,19 @@ class Attempt:
                 raise reason
             return result.result()
         except BaseException as error:
-            self._stop_workers(error)
+            self._stop_workers(error, inner)
             raise
 
-    def _stop_workers(self, cause: BaseException) -> None:
+    def _stop_workers(self, cause: BaseException, inner: Run | None) -> None:
         """Wait as long as they do for the replies that are paid for. A signal meanwhile shortens the wait."""
         error = cause if isinstance(cause, SortyardError) else Interrupted("the driver stopped the run")
         try:
             self.lease.revoke(error)
-            give_up_at = time.monotonic() + landing_seconds(error) + CLOSING_SECONDS
-            while self._spending() and time.monotonic() < give_up_at:
+            give_up_at = time.monotonic() + landing_seconds(error) + CLOSING_SECONDS * (2 if inner else 1)
+            while (self._spending() or (inner and live_attempts(inner))) and time.monotonic() < give_up_at:
                 time.sleep(0.05)
         except Interrupted as signal:
-            self._stop_workers(signal)
+            self._stop_workers(signal, inner)
             raise
 
     def _spending(self) -> bool:

@@ -13,7 +13,6 @@ from pathlib import Path
 import pyarrow as pa
 from pyspark.errors import PySparkException
 
-from sortyard.engine.dispatcher import LONGEST_LANDING_SECONDS
 from sortyard.engine.endpoint import Endpoint
 from sortyard.errors import BudgetSpent, EndpointDown, JobError, UnexpectedError
 from sortyard.job import Job
@@ -22,7 +21,7 @@ from sortyard.program import Program
 from sortyard.spark.session import Cluster
 from sortyard.spark.shards import Site, attach
 from sortyard.steps.run import Run
-from sortyard.steps.watch import ALIVE_SECONDS, CLOSING_SECONDS, Attempt, begin_attempt, live_attempts
+from sortyard.steps.watch import ALIVE_SECONDS, Attempt, begin_attempt, live_attempts
 from sortyard.store.files import list_names
 from sortyard.store.home import Home
 from sortyard.stream.batch import Batch, today
@@ -124,22 +123,20 @@ def _follow(attempt: Attempt, handler: Handler, cluster: Cluster, summary: Summa
         {"availableNow": True} if available_now else {"processingTime": f"{source.settings.trigger_seconds} seconds"}
     )
     query = None
+    # Stopping the query before its batch has ended would kill tasks with answers that are paid for and not yet saved.
+    batches = Batch(run.job, run.date, run.home, name="any")
 
     def tick() -> None:
         summary.read_news(run.folder / "news")
 
     try:
-        attempt.watch(lambda: handler.resume(spark), tick)
+        attempt.watch(lambda: handler.resume(spark), tick, batches)
         # For a Python source, available-now stops after a batch that an earlier query had left unfinished.
         for _ in range(1 + _has_unfinished_batch(journal.checkpoint)):
             writer = source.read(spark, journal.intake, ignored, attempt.lease).writeStream.foreachBatch(handler)
             query = writer.option("checkpointLocation", str(journal.checkpoint)).trigger(**trigger).start()
-            attempt.watch(query.awaitTermination, tick)
+            attempt.watch(query.awaitTermination, tick, batches)
     finally:
-        # Stopping the query would kill the tasks, with answers that are paid for and not yet saved.
-        give_up_at = time.monotonic() + LONGEST_LANDING_SECONDS + 2 * CLOSING_SECONDS
-        while live_attempts(Batch(run.job, run.date, run.home, name="any")) and time.monotonic() < give_up_at:
-            time.sleep(0.1)
         if query:
             with suppress(Exception):  # Ctrl-C reaches the JVM too, which may be gone by now.
                 query.stop()
