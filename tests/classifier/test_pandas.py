@@ -9,6 +9,7 @@ import threading
 import types
 import weakref
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sortyard
+from sortyard.classifier import pandas_frame
 from sortyard.classifier.columns import to_arrow
 from sortyard.embedded import Served
 from sortyard.inputs import normalise
@@ -47,6 +49,21 @@ def test_index_order_and_columns_are_kept_and_each_text_is_bought_once(project, 
     assert classifier.spent.model_usd == pytest.approx(model.usd)
     assert "3/3" in capsys.readouterr().err
     assert not list(project.home.runs("notes").iterdir())
+
+
+@pytest.mark.parametrize("dtype", [object, "string", "string[pyarrow]", "category"])
+def test_rows_keep_their_answers_across_windows(project, model, monkeypatch, dtype):
+    monkeypatch.setattr(pandas_frame, "ROWS_PER_SLICE", 2)
+    monkeypatch.setattr(pandas_frame, "windows", partial(pandas_frame.windows, enough_rows=3))
+    topics = [None, np.nan, *np.random.default_rng(0).choice(LABELS, 30)]
+    texts = [f"note {at % 4} on {topic}" if at > 1 else topic for at, topic in enumerate(topics)]
+    classifier = sortyard.load(project.path)
+
+    out = classifier.classify(pd.DataFrame({"text": pd.Series(texts, dtype=dtype)}))
+
+    assert list(out["predicted_topic"]) == [None, None, *topics[2:]]
+    assert model.billed == dict.fromkeys(texts[2:], 1)
+    assert classifier.classify(pd.DataFrame({"text": pd.Series([], dtype=dtype)})).empty
 
 
 def test_it_works_inside_a_running_event_loop(project):

@@ -97,7 +97,8 @@ class Labeller:
         requests, usd = len(self.model.bodies), self.model.usd
         keys = row_keys(inputs := [pa.array(texts)])
         examples = job_examples(self.project.job)
-        choice = asyncio.run(choose_strategy(self.order(budget_usd), tolerance, keys, inputs, examples, seed))
+        order = self.order(budget_usd)
+        choice = asyncio.run(choose_strategy(order, tolerance, keys, lambda at: [inputs[0].take(at)], examples, seed))
         rows = asyncio.run(label(choice.order, keys, inputs)).to_pylist()
         pairs = zip(rows, texts, strict=True)
         wrong = sum(row["predicted_topic"] not in (None, self.packer.truth(text)) for row, text in pairs) / len(rows)

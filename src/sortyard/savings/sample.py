@@ -18,8 +18,8 @@ DRAWS = 10_000
 MOST_TESTED_SHARE = 0.5
 HEAVY_SHARE, HEAVY_ROWS = 0.005, 10
 
-Inputs: TypeAlias = Sequence[Column] | Callable[[np.ndarray], Sequence[Column]]
-"""The input columns, or a function that reads them at ascending row positions."""
+Inputs: TypeAlias = Callable[[np.ndarray], Sequence[Column]]
+"""Reads the input columns at ascending row positions."""
 
 
 class Population:
@@ -48,7 +48,7 @@ class Population:
             random.choice(self.rows, random.binomial(self.rows, most_share), replace=False),
         ]
         positions = np.unique(self._positions[np.concatenate(parts)])
-        columns = inputs(positions) if callable(inputs) else [column.take(positions) for column in inputs]
+        columns = inputs(positions)
         keys = self._keys.take(positions).cast(pa.binary()).to_pylist()
         rows = [Row(0, key, values) for key, values in zip(keys, input_texts(columns), strict=True)]
         heavy, study, draws, test = ([rows[at] for at in positions.searchsorted(self._positions[p])] for p in parts)
