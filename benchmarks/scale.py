@@ -11,6 +11,7 @@ import json
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from itertools import cycle, islice, product
 from pathlib import Path
 from typing import Any
@@ -62,6 +63,14 @@ def command_for(who: str, job: Path, rows: int, endpoint: Referee, options: argp
     return [uv, "run", "--quiet", "--script", driver, *arguments]
 
 
+def stop_after(minutes: float, process: subprocess.Popen[str]) -> None:
+    """A case that is stopped shows it in `exit`, and how far it got in `rows_billed`."""
+    try:
+        process.wait(60 * minutes)
+    except subprocess.TimeoutExpired:
+        process.terminate()
+
+
 def measure(who: str, rows: int, texts: str, labels: int, options: argparse.Namespace, folder: Path) -> dict[str, Any]:
     known = folder / "known"
     known.mkdir()
@@ -74,12 +83,12 @@ def measure(who: str, rows: int, texts: str, labels: int, options: argparse.Name
     with referee(options.endpoint, f"{known}/pubmed_rows.csv:description:target", *flags) as endpoint:
         job = pubmed_job(folder, known, endpoint.url, rows, {"limits": LIMITS[options.profile]}, **keys)
         command = command_for(who, job, rows, endpoint, options)
-        result, bill = timed(command, folder), endpoint.stats()
+        result, bill = timed(command, folder, partial(stop_after, options.minutes)), endpoint.stats()
         figures = {key: result.get(key) for key in FIGURES}
         figures |= {key: bill[key] for key in ("busy_seconds", "rows_billed", "output_tokens", "usd")}
         if who == "sail":
             figures["rerun_seconds"] = timed(command, folder)["wall_seconds"]
-    return figures | {"cpu_ms_per_row": 1000 * result["process_cpu_seconds"] / rows}
+    return figures | {"cpu_ms_per_row": 1000 * result["process_cpu_seconds"] / max(1, bill["rows_billed"])}
 
 
 def main() -> None:
@@ -92,6 +101,7 @@ def main() -> None:
     parser.add_argument("--labels", nargs="+", type=int, choices=LABEL_SETS, default=list(LABEL_SETS))
     parser.add_argument("--profile", choices=LIMITS, default="instant")
     parser.add_argument("--in-flight", type=int, help="requests at once for DSPy and Daft, to tune them")
+    parser.add_argument("--minutes", type=float, default=30, help="the longest that one case may take")
     options = parser.parse_args()
     for rows, texts, labels, who in product(options.rows, options.texts, options.labels, options.who):
         if who in PEERS and labels != 5:
