@@ -10,6 +10,7 @@ from typing import Generic, NamedTuple, Self, TypeVar
 
 import orjson
 
+from sortyard.engine.collector import collecting_rarely
 from sortyard.engine.dispatcher import Dispatcher, Flight, set_within
 from sortyard.engine.endpoint import Endpoint
 from sortyard.engine.form import Form
@@ -117,9 +118,10 @@ class Engine:
                 failures.append(error)
                 self.halt(error if isinstance(error, SortyardError) else UnexpectedError(repr(error)))
 
-        async with asyncio.TaskGroup() as group:
-            for _, item in zip(range(MAX_WINDOW + 100), waiting, strict=False):
-                group.create_task(work(item))
+        with collecting_rarely():
+            async with asyncio.TaskGroup() as group:
+                for _, item in zip(range(MAX_WINDOW + 100), waiting, strict=False):
+                    group.create_task(work(item))
         if failures:
             raise failures[0]
 
