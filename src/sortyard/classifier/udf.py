@@ -67,7 +67,9 @@ class _Task:
             while sizes:
                 yield to_pandas(predictions.slice(start, size := sizes.pop(0)))
                 start += size
-        self.order.ledger.compact()
+            # As it goes, or each window would have to look through the files of all those before it.
+            self.order.ledger.compact()
+            self._failures.compact()
 
     def _texts(self, columns: Sequence[Any]) -> pa.RecordBatch:
         inputs = self.order.program.inputs
