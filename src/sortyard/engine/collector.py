@@ -1,4 +1,4 @@
-"""Keeps Python's cycle collector from taking half of the CPU while requests are in flight.
+"""Keeps Python's cycle collector from taking much of the CPU while requests are in flight.
 
 Their objects live just long enough to count as old, which sets off scans of the whole process, Airflow included.
 """
