@@ -17,4 +17,4 @@ SILENCE_SECONDS = 60
 BATCH_ROWS = 65_536
 BATCH_BYTES = 16 * MB
 BLOCK_CHARACTERS = MB // 4
-"""Larger blocks are no faster, and leave holes in the heap that add up with the file."""
+"""Larger blocks leave holes in the heap that add up with the file."""

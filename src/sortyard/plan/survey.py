@@ -82,6 +82,6 @@ def _standing(order: Order, run: Run) -> Order:
 def _first_rows(run: Run, manifest: Manifest, backlog: Backlog) -> pa.Table:
     keys = backlog.missing["key"][:MAX_PROBE_ROWS].combine_chunks()
     names = [KEY, *manifest.input_columns]
-    found = [batch.select(names).filter(pc.is_in(batch[KEY], keys)) for batch in read_parquet(run.staged)]
+    found = [batch.filter(pc.is_in(batch[KEY], keys)) for batch in read_parquet(run.staged, names)]
     rows = pa.Table.from_batches(found)
     return rows.take(pc.index_in(keys, rows[KEY]))

@@ -49,7 +49,8 @@ def sized_rows(keys: Column, inputs: Sequence[Column]) -> pa.Table:
 
 def staged_sizes(staged: Path, input_columns: Sequence[str]) -> pa.Table:
     """Reads the text a batch at a time, and keeps only its length."""
-    sizes = [sized_rows(batch[KEY], [batch[name] for name in input_columns]) for batch in read_parquet(staged)]
+    batches = read_parquet(staged, list(dict.fromkeys([KEY, *input_columns])))
+    sizes = [sized_rows(batch[KEY], [batch[name] for name in input_columns]) for batch in batches]
     return pa.concat_tables([SIZED.empty_table(), *sizes])
 
 
