@@ -46,10 +46,11 @@ class Referee:
 
 @contextmanager
 def referee(script: Path, answers: str, *flags: str) -> Iterator[Referee]:
-    """`answers` is CSV:TEXT_COLUMN:LABEL_COLUMN."""
+    """`answers` is CSV:TEXT_COLUMN:LABEL_COLUMN. ENDPOINT_PYTHON may name a faster interpreter for it."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         endpoint = Referee(probe.getsockname()[1])
-    process = subprocess.Popen([sys.executable, script, answers, "--port", str(endpoint.port), *flags])
+    python = os.environ.get("ENDPOINT_PYTHON", sys.executable)
+    process = subprocess.Popen([python, script, answers, "--port", str(endpoint.port), *flags])
     try:
         for _ in range(300):
             try:
