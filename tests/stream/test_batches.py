@@ -8,12 +8,13 @@ import pytest
 from deltalake import DeltaTable, write_deltalake
 
 from sortyard.errors import BudgetSpent, GateFailed, InputError, Interrupted, JobError
+from sortyard.steps.watch import Attempt
 from sortyard.stream import handler, query
 from sortyard.stream.command import drop
 from sortyard.stream.journal import Journal
 from sortyard.stream.sink import FolderSink
 from tests.fakes.model import refuse
-from tests.fakes.project import make_rows
+from tests.fakes.project import make_rows, stall_after, stored, wait_until
 
 pytestmark = pytest.mark.java
 
@@ -177,3 +178,22 @@ def test_a_catalog_table_is_read_by_sparks_own_source(project, apache_spark, cat
         summary = catch_up()
 
     assert ids(project) == list(range(6)) and (summary.measures.rows, summary.measures.accuracy) == (3, 1)
+
+
+def test_a_signal_as_the_query_starts_waits_for_its_batch(project, model, catch_up, monkeypatch):
+    project.write(make_rows(500))
+    stall_after(model, 30)
+    watch = Attempt.watch
+
+    def signalled_first(attempt, work, tick):
+        if work.__name__ == "awaitTermination":
+            wait_until(lambda: len(model.billed) > 30 and stored(project) == 30)
+            raise Interrupted("stopped by a signal")
+        return watch(attempt, work, tick)
+
+    monkeypatch.setattr(Attempt, "watch", signalled_first)
+    with pytest.raises(Interrupted):
+        catch_up()
+
+    (stop,) = project.home.root.glob("**/work/*/attempts/*/stop.json")
+    assert "stopped by a signal" in stop.read_text()

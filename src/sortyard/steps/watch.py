@@ -48,11 +48,8 @@ class Attempt:
     def tally(self) -> Tally:
         return add_up(claim.tally for claim in self._account.claims(self.spender).values())
 
-    def watch(self, work: Callable[[], T], tick: Callable[[], None], inner: Run | None = None) -> T:
-        """Do work that spends on another thread, since this one must stay free to hear signals.
-
-        If the work makes attempts of its own, at runs such as `inner`, a stop waits for those too.
-        """
+    def watch(self, work: Callable[[], T], tick: Callable[[], None]) -> T:
+        """Do work that spends on another thread, since this one must stay free to hear signals."""
         result: Future[T] = Future()
 
         def do_work() -> None:
@@ -61,14 +58,20 @@ class Attempt:
             except BaseException as error:
                 result.set_exception(error)
 
-        threading.Thread(target=do_work, daemon=True).start()
-        try:
+        with self.stopping_workers():
+            threading.Thread(target=do_work, daemon=True).start()
             while not wait([result], timeout=0.5).done:
                 tick()
             tick()
             if reason := self.lease.revoked():
                 raise reason
             return result.result()
+
+    @contextmanager
+    def stopping_workers(self, inner: Run | None = None) -> Iterator[None]:
+        """If the block fails, stop the workers and wait for them, and for any attempts at runs such as `inner`."""
+        try:
+            yield
         except BaseException as error:
             self._stop_workers(error, inner)
             raise

@@ -130,12 +130,13 @@ def _follow(attempt: Attempt, handler: Handler, cluster: Cluster, summary: Summa
         summary.read_news(run.folder / "news")
 
     try:
-        attempt.watch(lambda: handler.resume(spark), tick, batches)
-        # For a Python source, available-now stops after a batch that an earlier query had left unfinished.
-        for _ in range(1 + _has_unfinished_batch(journal.checkpoint)):
-            writer = source.read(spark, journal.intake, ignored, attempt.lease).writeStream.foreachBatch(handler)
-            query = writer.option("checkpointLocation", str(journal.checkpoint)).trigger(**trigger).start()
-            attempt.watch(query.awaitTermination, tick, batches)
+        with attempt.stopping_workers(batches):
+            attempt.watch(lambda: handler.resume(spark), tick)
+            # For a Python source, available-now stops after a batch that an earlier query had left unfinished.
+            for _ in range(1 + _has_unfinished_batch(journal.checkpoint)):
+                writer = source.read(spark, journal.intake, ignored, attempt.lease).writeStream.foreachBatch(handler)
+                query = writer.option("checkpointLocation", str(journal.checkpoint)).trigger(**trigger).start()
+                attempt.watch(query.awaitTermination, tick)
     finally:
         if query:
             with suppress(Exception):  # Ctrl-C reaches the JVM too, which may be gone by now.
