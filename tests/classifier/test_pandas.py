@@ -54,7 +54,7 @@ def test_index_order_and_columns_are_kept_and_each_text_is_bought_once(project, 
 @pytest.mark.parametrize("dtype", [object, "string", "string[pyarrow]", "category"])
 def test_rows_keep_their_answers_across_windows(project, model, monkeypatch, dtype):
     monkeypatch.setattr(pandas_frame, "ROWS_PER_SLICE", 2)
-    monkeypatch.setattr(pandas_frame, "windows", partial(pandas_frame.windows, enough_rows=3))
+    monkeypatch.setattr(pandas_frame, "windows", partial(pandas_frame.windows, first_rows=3))
     topics = [None, np.nan, *np.random.default_rng(0).choice(LABELS, 30)]
     texts = [f"note {at % 4} on {topic}" if at > 1 else topic for at, topic in enumerate(topics)]
     classifier = sortyard.load(project.path)

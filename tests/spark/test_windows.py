@@ -19,3 +19,15 @@ def test_each_key_comes_out_once_and_in_order_however_the_rows_are_split(texts):
         return [(row["key"], row["text"]) for batch in batches for row in batch.to_pylist()]
 
     assert pairs(found) == sorted(set(pairs(batches)))
+
+
+def test_small_windows_grow_with_the_input_up_to_the_limit(monkeypatch):
+    monkeypatch.setattr(windows, "WINDOW_ROWS", 500)
+    batches = (pa.record_batch({"at": [at]}) for at in range(10_000))
+
+    found = list(windows.windows(batches, first_rows=10))
+
+    sizes = [len(window) for window in found]
+    assert sizes[:12] == [10] * 11 + [11]
+    assert max(sizes) == 500 and len(sizes) < 70
+    assert pa.concat_tables(found)["at"].to_pylist() == list(range(10_000))

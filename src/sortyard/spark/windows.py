@@ -10,23 +10,27 @@ import pyarrow.compute as pc
 
 from sortyard.store.segments import PREFIX_END, prefixes
 
-WINDOW_ROWS, WINDOW_BYTES = 250_000, 128 << 20
+WINDOW_ROWS, WINDOW_BYTES = 250_000, 64 << 20
 """The most that a task holds at once."""
+GROWTH = 0.1
+"""A window's share of the rows before it. Each may read the whole ledger, so a fixed small size would be quadratic."""
 SPILL_BYTES = 16 << 20
 BUCKETS = 256
+_PACKED = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
 
 
 def windows(
-    batches: Iterator[pa.RecordBatch], enough_rows: int = WINDOW_ROWS, enough_bytes: int = WINDOW_BYTES
+    batches: Iterator[pa.RecordBatch], first_rows: int = WINDOW_ROWS, enough_bytes: int = WINDOW_BYTES
 ) -> Iterator[pa.Table]:
-    """Whole batches, gathered until they hold enough rows or too many bytes."""
+    """Whole batches, gathered until they hold enough rows or too many bytes. Small windows grow with the input."""
     held: list[pa.RecordBatch] = []
-    rows = size = 0
+    rows = size = passed = 0
     for batch in batches:
         held.append(batch)
         rows, size = rows + len(batch), size + batch.nbytes
-        if rows >= enough_rows or size >= enough_bytes:
+        if rows >= min(WINDOW_ROWS, max(first_rows, GROWTH * passed)) or size >= enough_bytes:
             yield pa.Table.from_batches(held)
+            passed += rows
             held, rows, size = [], 0, 0
     if rows:
         yield pa.Table.from_batches(held)
@@ -37,12 +41,12 @@ def distinct_by_key(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatc
     if (first := next(batches, None)) is None:
         return
     with tempfile.TemporaryFile() as file:
-        with pa.ipc.new_file(file, first.schema) as writer:
+        with pa.ipc.new_file(file, first.schema, options=_PACKED) as writer:
             for window in map(_distinct, windows(chain([first], batches), enough_bytes=SPILL_BYTES)):
                 buckets = prefixes(window.column(0)) // (PREFIX_END // BUCKETS)
                 for start, end in pairwise(buckets.searchsorted(np.arange(BUCKETS + 1))):
                     writer.write_batch(window[start:end])
-        reader = pa.ipc.open_file(file)
+        reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False))
         for bucket in range(BUCKETS):
             parts = [reader.get_batch(at) for at in range(bucket, reader.num_record_batches, BUCKETS)]
             if any(map(len, parts)):
@@ -50,5 +54,5 @@ def distinct_by_key(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatc
 
 
 def _distinct(rows: pa.Table) -> pa.RecordBatch:
-    keys = rows.column(0)
-    return pa.concat_batches(rows.take(pc.index_in(pc.unique(keys).sort(), keys)).to_batches())
+    joined = pa.concat_batches(rows.to_batches())
+    return joined.take(pc.index_in(pc.unique(joined[0]).sort(), joined[0]))
