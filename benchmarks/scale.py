@@ -86,7 +86,7 @@ def measure(who: str, rows: int, texts: str, labels: int, options: argparse.Name
         result, bill = timed(command, folder, partial(stop_after, options.minutes)), endpoint.stats()
         figures = {key: result.get(key) for key in FIGURES}
         figures |= {key: bill[key] for key in ("busy_seconds", "rows_billed", "output_tokens", "usd")}
-        if who == "sail":
+        if who in ("sail", "cluster"):
             figures["rerun_seconds"] = timed(command, folder)["wall_seconds"]
     return figures | {"cpu_ms_per_row": 1000 * result["process_cpu_seconds"] / max(1, bill["rows_billed"])}
 

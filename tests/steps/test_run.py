@@ -137,3 +137,16 @@ def test_an_accuracy_gate_that_has_no_gold_labels_says_so(project, caplog):
     project.set(gate={"min_accuracy": 0.9}).write([{"id": "1", "text": "login", "old_topic": "login"}])
     stage(Run(project.job, dt.date.fromisoformat(DATE), project.home))
     assert "gate.min_accuracy is not checked: the input has no column named topic" in caplog.text
+
+
+@pytest.mark.java
+@pytest.mark.parametrize("distinct", [250, 450])
+def test_texts_that_repeat_often_or_seldom_are_bought_once_across_tasks(project, model, distinct):
+    texts = make_rows(distinct)
+    rows = [texts[at % distinct] | {"id": str(at)} for at in range(700)]
+    project.write(rows)
+
+    assert project.run("--spark", "local[2]").exit == 0
+
+    assert [row["predicted_topic"] for row in project.published()] == [row["topic"] for row in rows]
+    assert list(model.billed.values()) == [1] * distinct

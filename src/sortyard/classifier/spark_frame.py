@@ -27,11 +27,11 @@ def classify_spark(
         cluster = attach(frame.sparkSession, Site.here(call.folder, endpoint))
         rows = _snapshot(frame, places, call)
         inputs, answers = [rows.columns[place] for place in places], call.folder / "answers"
-        distinct = rows.select(functions.count_distinct(KEY)).collect()[0][0]
+        filled, distinct = rows.select(functions.count(KEY), functions.count_distinct(KEY)).collect()[0]
         with purchasing(call, program, endpoint, distinct, progress) as buyer:
             order = buyer.watch(lambda: audit_staged(call.job, buyer.order, call.staged, inputs)).order
             if distinct:
-                buyer.watch(lambda: buy_answers(rows, inputs, order, cluster, distinct, answers))
+                buyer.watch(lambda: buy_answers(rows, inputs, order, cluster, filled, distinct, answers))
     except BaseException:
         call.discard()
         raise

@@ -1,6 +1,7 @@
 """Spreads labelling over a cluster: the distinct inputs go out in key ranges, and the answers are joined back."""
 
 import asyncio
+import math
 import socket
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -23,7 +24,9 @@ if TYPE_CHECKING:
 
 ROWS_PER_SHARD = 20_000
 """Long enough that a shard's tail is a few percent of its time, and short enough to queue tasks for autoscaling."""
-FEWEST_ROWS_PER_SHARD = 100
+FEWEST_ROWS_PER_SHARD, MOST_ROWS_PER_SHARD = 100, 100_000
+QUEUED_PER_SLOT = 8
+"""Past this many, shards grow instead, since each task costs Spark a fifth of a second."""
 
 
 def column(name: str) -> "Column":
@@ -34,11 +37,18 @@ def column(name: str) -> "Column":
 
 
 def count_shards(cluster: Cluster, distinct_rows: int) -> int:
-    return max(1, min(cluster.slots, distinct_rows // FEWEST_ROWS_PER_SHARD), -(-distinct_rows // ROWS_PER_SHARD))
+    size = min(MOST_ROWS_PER_SHARD, max(ROWS_PER_SHARD, distinct_rows / (QUEUED_PER_SLOT * cluster.slots)))
+    return max(1, min(cluster.slots, distinct_rows // FEWEST_ROWS_PER_SHARD), math.ceil(distinct_rows / size))
 
 
 def buy_answers(
-    rows: "DataFrame", inputs: Sequence[str], order: Order, cluster: Cluster, distinct_rows: int, folder: Path
+    rows: "DataFrame",
+    inputs: Sequence[str],
+    order: Order,
+    cluster: Cluster,
+    all_rows: int,
+    distinct_rows: int,
+    folder: Path,
 ) -> None:
     """Write one prediction per distinct key of `rows` to a new folder. This is the only action that spends."""
     from pyspark.sql.pandas.types import from_arrow_schema
@@ -46,12 +56,14 @@ def buy_answers(
     values = [column(name).alias(f"input_{at}") for at, name in enumerate(inputs)]
     keyed = rows.where(column(KEY).isNotNull()).select(KEY, *values)
     if cluster.one_process:
-        spread = keyed.coalesce(1)  # Sail would hold every text in memory to drop duplicates, so the task does that.
+        spread = keyed.coalesce(1)  # Sail would hold every text in memory to drop duplicates.
     else:
+        if all_rows > 2 * distinct_rows:  # Only then is it worth a shuffle to spare the tasks their duplicates.
+            keyed = keyed.dropDuplicates([KEY])
         # By range, so that each task reads only its own part of the ledger.
-        spread = keyed.dropDuplicates([KEY]).repartitionByRange(count_shards(cluster, distinct_rows), KEY)
+        spread = keyed.repartitionByRange(count_shards(cluster, distinct_rows), KEY)
     schema = from_arrow_schema(order.schema.insert(0, pa.field(KEY, pa.binary())))
-    write_parquet(spread.mapInArrow(partial(_label_shard, order, cluster.one_process), schema), folder)
+    write_parquet(spread.mapInArrow(partial(_label_shard, order), schema), folder)
 
 
 def join_answers(rows: "DataFrame", order: Order, folder: Path) -> "DataFrame":
@@ -72,8 +84,8 @@ def join_answers(rows: "DataFrame", order: Order, folder: Path) -> "DataFrame":
     return answers.join(rows, KEY, "right").select(*(column(name) for name in rows.columns if name != KEY), *added)
 
 
-def _label_shard(order: Order, repeats: bool, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    for window in windows(distinct_by_key(iter(batches)) if repeats else batches):
+def _label_shard(order: Order, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    for window in windows(distinct_by_key(iter(batches))):
         keys = window.column(0).cast(pa.binary())
         try:
             predictions = asyncio.run(label(order, keys, window.columns[1:]))

@@ -109,7 +109,10 @@ def _label(attempt: Attempt, cluster: Cluster, choice: Choice, manifest: Manifes
 
     with _with_advice(outlook):
         attempt.watch(
-            lambda: buy_answers(rows, manifest.input_columns, order, cluster, manifest.rows_distinct, answers), tick
+            lambda: buy_answers(
+                rows, manifest.input_columns, order, cluster, manifest.rows, manifest.rows_distinct, answers
+            ),
+            tick,
         )
     attempt.watch(lambda: write_parquet(join_answers(rows, order, answers), labelled), lambda: None)
     shutil.rmtree(answers, ignore_errors=True)

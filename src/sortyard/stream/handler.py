@@ -167,7 +167,8 @@ class Handler:
             cluster, distinct = Cluster(spark, self.slots), manifest.rows_distinct
             try:
                 attempt.watch(
-                    lambda: buy_answers(rows, manifest.input_columns, order, cluster, distinct, answers), obey
+                    lambda: buy_answers(rows, manifest.input_columns, order, cluster, manifest.rows, distinct, answers),
+                    obey,
                 )
             except EndpointError as error:
                 # Where the rows are to blame, the next batch may be sound.
