@@ -11,13 +11,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from sortyard.errors import GateFailed, InputError, SortyardError
 from sortyard.job import Job
 from sortyard.labelling.columns import KEY
 from sortyard.labelling.label import Order
-from sortyard.steps.backlog import Backlog, find_backlog, staged_sizes
+from sortyard.steps.backlog import Backlog, find_backlog, staged_keys, staged_sizes
 from sortyard.steps.documents import Manifest
 from sortyard.steps.run import Run
 from sortyard.steps.snapshot import snapshot
@@ -76,7 +75,7 @@ def _standing(order: Order, run: Run) -> Order:
         return order
     from sortyard.savings.choice import standing_order
 
-    return standing_order(order, run.job.tolerance, pq.read_table(run.staged, columns=[KEY])[KEY])
+    return standing_order(order, run.job.tolerance, staged_keys(run.staged))
 
 
 def _first_rows(run: Run, manifest: Manifest, backlog: Backlog) -> pa.Table:

@@ -9,19 +9,17 @@ import numpy as np
 import pyarrow as pa
 
 from sortyard.job import Job
-from sortyard.labelling.columns import KEY
 from sortyard.labelling.label import Order
 from sortyard.savings import Choice, choose_strategy, job_examples
+from sortyard.steps.backlog import staged_keys
 from sortyard.store.parquet import read_parquet
 
 
 def audit_staged(job: Job, order: Order, staged: Path, input_columns: Sequence[str]) -> Choice:
     """`staged` is a folder of Parquet files with a key on each row. At tolerance 0 nothing is read."""
-    keys = [batch[KEY].cast(pa.binary()) for batch in read_parquet(staged, [KEY])] if job.tolerance else []
+    keys = staged_keys(staged) if job.tolerance else pa.chunked_array([], pa.binary())
     inputs = partial(_read_at, staged, input_columns)
-    return asyncio.run(
-        choose_strategy(order, job.tolerance, pa.chunked_array(keys, pa.binary()), inputs, job_examples(job))
-    )
+    return asyncio.run(choose_strategy(order, job.tolerance, keys, inputs, job_examples(job)))
 
 
 def _read_at(staged: Path, columns: Sequence[str], positions: np.ndarray) -> list[pa.ChunkedArray]:

@@ -47,6 +47,10 @@ def sized_rows(keys: Column, inputs: Sequence[Column]) -> pa.Table:
     return pa.table([keys, characters], schema=SIZED).drop_null()
 
 
+def staged_keys(staged: Path) -> pa.ChunkedArray:
+    return pa.chunked_array([batch[KEY].cast(pa.binary()) for batch in read_parquet(staged, [KEY])], pa.binary())
+
+
 def staged_sizes(staged: Path, input_columns: Sequence[str]) -> pa.Table:
     """Reads the text a batch at a time, and keeps only its length."""
     batches = read_parquet(staged, list(dict.fromkeys([KEY, *input_columns])))
