@@ -16,21 +16,16 @@ from itertools import cycle, islice, product
 from pathlib import Path
 from typing import Any
 
-from benchmarks.harness import LIMITS, Referee, pubmed_job, referee, run_command, timed
+from benchmarks.harness import LIMITS, pubmed_job, referee, run_command, timed
+from benchmarks.peers import PEERS, peer_accuracy, prepare_driver, tuned_flags
 
 DRIVERS = Path(__file__).with_name("drivers")
 RUNS = {"sail": (), "cluster": ("--spark", "local-cluster[2,1,1024]"), "dag": ("--airflow",)}
 SCRIPTS = {"pandas": "pandas_frame.py", "frame": "spark_frame.py", "udf": "spark_udf.py"}
-PEERS = {
-    "row_udf_spark": "",
-    "dspy_batch": "--max-tokens 256 --lean --retries 20 --threads {0} --connections {0}",
-    "daft_prompt": "--chat --batch-rows 1 --max-tokens 256 --retries 20 --concurrency {0}",
-    "openaivec_pandas": "--batch-size 32 --max-tokens 1100 --retries 20 --concurrency 64",
-}
-IN_FLIGHT = {("dspy_batch", "instant"): 32, ("daft_prompt", "instant"): 4}
-"""The best of 4, 8 and 32 on 5,000 rows. Elsewhere it is 250, to hide the endpoint's latency."""
 EVERYONE = [*RUNS, *SCRIPTS, "stream", *PEERS]
 LABEL_SETS = {5: ("pubmed_rows.csv", "description", "target"), 77: ("banking77_rows.csv", "text", "intent")}
+INSTRUCTIONS = {77: "Name the intent."}
+"""Five labels have a saved program."""
 LONG_CHARACTERS = 2000
 FIGURES = ("exit", "wall_seconds", "process_cpu_seconds", "peak_megabytes", "accuracy")
 
@@ -47,20 +42,12 @@ def write_known_rows(data: Path, labels: int, texts: str, path: Path) -> list[st
     return sorted({label for _, label in rows})
 
 
-def command_for(who: str, job: Path, rows: int, endpoint: Referee, options: argparse.Namespace) -> list[Any]:
-    table = job.with_name("rows.csv")
+def our_command(who: str, job: Path) -> list[Any]:
     if who in RUNS:
         return run_command(job, *RUNS[who])
     if who in SCRIPTS:
-        return [sys.executable, DRIVERS / SCRIPTS[who], job, table, "sail"]
-    if who == "stream":
-        return [sys.executable, "-m", "sortyard", "stream", job, "--available-now", "--json", "--spark", "local[2]"]
-    driver = options.endpoint.resolve().with_name("peers") / f"{who}.py"
-    flags = PEERS[who].format(options.in_flight or IN_FLIGHT.get((who, options.profile), 250)).split()
-    arguments = [endpoint.url, table, str(rows), options.data / "pubmed_program.json", "out.csv", *flags]
-    uv = Path(sys.executable).with_name("uv")
-    subprocess.run([uv, "sync", "--quiet", "--compile-bytecode", "--script", driver], check=True)  # Before the clock.
-    return [uv, "run", "--quiet", "--script", driver, *arguments]
+        return [sys.executable, DRIVERS / SCRIPTS[who], job, job.with_name("rows.csv"), "sail"]
+    return [sys.executable, "-m", "sortyard", "stream", job, "--available-now", "--json", "--spark", "local[2]"]
 
 
 def stop_after(minutes: float, process: subprocess.Popen[str]) -> None:
@@ -75,17 +62,26 @@ def measure(who: str, rows: int, texts: str, labels: int, options: argparse.Name
     known = folder / "known"
     known.mkdir()
     names = write_known_rows(options.data, labels, texts, known / "pubmed_rows.csv")
-    (known / "pubmed_program.json").symlink_to(options.data / "pubmed_program.json")
+    program, instructions = known / "pubmed_program.json", INSTRUCTIONS.get(labels)
+    program.symlink_to(options.data / program.name)
     keys: dict[str, Any] = {"budget_usd": 1000, "stream": {"settle_seconds": 0}}
-    if labels != 5:
-        keys["program"] = {"inputs": ["description"], "outputs": {"target": names}, "instructions": "Name the intent."}
+    if instructions:
+        keys["program"] = {"inputs": ["description"], "outputs": {"target": names}, "instructions": instructions}
     flags = ["--profile", options.profile, *["--lenient"] * (who in PEERS)]
     with referee(options.endpoint, f"{known}/pubmed_rows.csv:description:target", *flags) as endpoint:
         job = pubmed_job(folder, known, endpoint.url, rows, {"limits": LIMITS[options.profile]}, **keys)
-        command = command_for(who, job, rows, endpoint, options)
+        if who in PEERS:
+            driver = options.endpoint.resolve().with_name("peers") / f"{who}.py"
+            command = prepare_driver(driver, program, names, instructions, folder)
+            command += [endpoint.url, "rows.csv", str(rows), "program.json", "out.csv"]
+            command += tuned_flags(who, options.profile, options.in_flight)
+        else:
+            command = our_command(who, job)
         result, bill = timed(command, folder, partial(stop_after, options.minutes)), endpoint.stats()
         figures = {key: result.get(key) for key in FIGURES}
         figures |= {key: bill[key] for key in ("busy_seconds", "rows_billed", "output_tokens", "usd")}
+        if who in PEERS and result["exit"] == 0:
+            figures["accuracy"] = peer_accuracy(folder)
         if who in ("sail", "cluster"):
             figures["rerun_seconds"] = timed(command, folder)["wall_seconds"]
     return figures | {"cpu_ms_per_row": 1000 * result["process_cpu_seconds"] / max(1, bill["rows_billed"])}
@@ -104,8 +100,6 @@ def main() -> None:
     parser.add_argument("--minutes", type=float, default=30, help="the longest that one case may take")
     options = parser.parse_args()
     for rows, texts, labels, who in product(options.rows, options.texts, options.labels, options.who):
-        if who in PEERS and labels != 5:
-            continue  # Their drivers know only the five labels.
         with tempfile.TemporaryDirectory() as folder:
             figures = measure(who, rows, texts, labels, options, Path(folder))
         case = {"who": who, "rows": rows, "texts": texts, "labels": labels, "profile": options.profile}
