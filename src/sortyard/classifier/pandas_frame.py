@@ -19,6 +19,9 @@ from sortyard.labelling.label import Order, label
 from sortyard.program import Program
 from sortyard.spark.windows import windows
 
+WINDOW_BYTES = 32 << 20
+"""Half of a Spark task's, since this process holds the whole frame too."""
+
 
 class _Inputs:
     """A frame's input columns, which go to Arrow a few rows at a time so that the text is not held twice."""
@@ -48,6 +51,7 @@ def classify_pandas(
             predictions = buyer.watch(lambda: asyncio.run(_label(call.job, buyer.order, keys, inputs)))
     finally:
         call.discard()
+    pa.default_memory_pool().release_unused()  # Arrow keeps what it frees, and pandas cannot use that.
     labelled = frame.copy()
     for name, values in to_pandas(predictions.drop_columns(REUSED)).items():
         labelled[name] = values.array  # By position, since the index may repeat.
@@ -61,7 +65,8 @@ async def _label(job: Job, order: Order, keys: pa.Array, inputs: _Inputs) -> pa.
         order = (await choose_strategy(order, job.tolerance, keys, inputs.at, job_examples(job))).order
     distinct = pc.unique(keys).sort()  # So that each window reads only its own part of the ledger.
     parts, done = [order.schema.empty_table()], 0
-    for window in windows(inputs.batches(pc.index_in(distinct, keys).to_numpy())):
+    for window in windows(inputs.batches(pc.index_in(distinct, keys).to_numpy()), enough_bytes=WINDOW_BYTES):
         parts.append(await label(order, distinct.slice(done, len(window)), window.columns))
         done += len(window)
+        pa.default_memory_pool().release_unused()
     return pa.concat_tables(parts).take(pc.index_in(keys, distinct))
