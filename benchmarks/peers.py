@@ -32,12 +32,13 @@ def prepare_driver(driver: Path, program: Path, labels: list[str], instructions:
     (folder / "program.json").write_text(json.dumps(state))
     script, uv = folder / driver.name, str(Path(sys.executable).with_name("uv"))
     script.write_text(source)
-    subprocess.run([uv, "sync", "--quiet", "--compile-bytecode", "--script", script], check=True)
+    subprocess.run([uv, "sync", "--quiet", "--compile-bytecode", "--script", script], check=True)  # Before the clock.
     return [uv, "run", "--quiet", "--script", str(script)]
 
 
-def tuned_flags(who: str, profile: str, in_flight: int | None) -> list[str]:
-    return PEERS[who].format(in_flight or IN_FLIGHT.get((who, profile), 250)).split()
+def peer_arguments(who: str, url: str, rows: int, profile: str, in_flight: int | None) -> list[str]:
+    flags = PEERS[who].format(in_flight or IN_FLIGHT.get((who, profile), 250)).split()
+    return [url, "rows.csv", str(rows), "program.json", "out.csv", *flags]
 
 
 def peer_accuracy(folder: Path) -> float:

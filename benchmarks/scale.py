@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.harness import LIMITS, pubmed_job, referee, run_command, timed
-from benchmarks.peers import PEERS, peer_accuracy, prepare_driver, tuned_flags
+from benchmarks.peers import PEERS, peer_accuracy, peer_arguments, prepare_driver
 
 DRIVERS = Path(__file__).with_name("drivers")
 RUNS = {"sail": (), "cluster": ("--spark", "local-cluster[2,1,1024]"), "dag": ("--airflow",)}
@@ -73,8 +73,7 @@ def measure(who: str, rows: int, texts: str, labels: int, options: argparse.Name
         if who in PEERS:
             driver = options.endpoint.resolve().with_name("peers") / f"{who}.py"
             command = prepare_driver(driver, program, names, instructions, folder)
-            command += [endpoint.url, "rows.csv", str(rows), "program.json", "out.csv"]
-            command += tuned_flags(who, options.profile, options.in_flight)
+            command += peer_arguments(who, endpoint.url, rows, options.profile, options.in_flight)
         else:
             command = our_command(who, job)
         result, bill = timed(command, folder, partial(stop_after, options.minutes)), endpoint.stats()
