@@ -129,7 +129,7 @@ def test_what_a_csv_writer_wrote_comes_back(save, read, monkeypatch, texts, sepa
 
 
 @settings(quick, max_examples=300)
-@given(st.lists(st.sampled_from(["a,b\n", "a", ",", '"', "\n", "\r\n", '"x\ny",c\n']), max_size=8))
+@given(st.lists(st.sampled_from(["a,b\n", "a", "abc", ",", '"', "\n", "\r\n", '"x\ny",c\n']), max_size=8))
 def test_both_parsers_agree_on_rows_errors_and_lines(save, read, pieces):
     path = save("id,text\n" + "".join(pieces))
 

@@ -57,11 +57,8 @@ def _parse_fast(block: str, dialect: Dialect) -> Parsed | None:
     if dialect.spaced or not dialect.separator.isascii() or block[0] == "\ufeff":
         return None
     data = block.encode()
-    if b'"' in data:
-        ends = rf"\x{ord(dialect.separator):02x}\r\n"
-        cell = rf'(?:"(?:[^"]|"")*"|[^"{ends}][^{ends}]*|)'
-        if not pc.match_substring_regex(pa.scalar(data), rf"\A{cell}(?:[{ends}]{cell})*\z").as_py():
-            return None
+    if b'"' in data and not _well_quoted(data, dialect.separator):
+        return None
     names = [str(index) for index in range(max(dialect.widths))]
     try:
         table = pyarrow.csv.read_csv(
@@ -78,6 +75,18 @@ def _parse_fast(block: str, dialect: Dialect) -> Parsed | None:
         for column in rows.columns:
             heights += pc.count_substring_regex(column, r"\r\n|\r|\n").to_numpy()
     return rows, heights.cumsum() - heights, int(heights.sum())
+
+
+def _well_quoted(data: bytes, separator: str) -> bool:
+    """Only a quote's neighbours decide what it means, so the pattern is spared all the other bytes."""
+    codes = np.frombuffer(data, np.uint8)
+    quotes = codes == ord('"')
+    near = quotes.copy()
+    near[1:] |= quotes[:-1]
+    near[:-1] |= quotes[1:]
+    ends = rf"\x{ord(separator):02x}\r\n"
+    cell = rf'(?:"(?:[^"]|"")*"|[^"{ends}][^{ends}]*|)'
+    return bool(pc.match_substring_regex(codes[near].tobytes(), rf"\A{cell}(?:[{ends}]{cell})*\z").as_py())
 
 
 def _parse_strictly(block: str, stream: IO[str], dialect: Dialect, name: str, line: int) -> Parsed:
