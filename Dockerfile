@@ -1,5 +1,5 @@
 ARG AIRFLOW_VERSION=3.4.1
-FROM apache/airflow:slim-${AIRFLOW_VERSION}-python3.12
+FROM apache/airflow:slim-${AIRFLOW_VERSION}-python3.14
 ARG AIRFLOW_VERSION
 # Use `airflow` alone if every job classifies on Databricks: `local` adds Spark and the embedded model.
 ARG EXTRAS=airflow,local

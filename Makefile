@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
@@ -27,8 +27,8 @@ lint: install
 test: lint  ## Every check
 	$(BIN)/pytest
 
-lock:  ## Rewrite requirements.txt after a change to pyproject.toml
-	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-header --no-annotate pyproject.toml -o requirements.txt
+lock:  ## Rewrite requirements.txt after a change to pyproject.toml; LOCK_FLAGS=--upgrade takes the newest releases
+	$(BIN)/uv pip compile --quiet --universal $(LOCK_FLAGS) --python-version 3.12 --all-extras --no-header --no-annotate pyproject.toml -o requirements.txt
 
 docs: install  ## Rewrite the job file's reference and schema after a change to its keys
 	$(BIN)/python docs/generate.py

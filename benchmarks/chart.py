@@ -1,5 +1,5 @@
 # /// script
-# requires-python = ">=3.11"
+# requires-python = ">=3.14"
 # dependencies = ["matplotlib"]
 # ///
 """Draws the chart of docs/benchmarks.md from the output of `benchmarks.scale`.

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 from sortyard.engine.endpoint import Endpoint
 from sortyard.engine.engine import Terms
@@ -21,8 +20,6 @@ from sortyard.steps.watch import Attempt, begin_attempt
 from sortyard.store.files import write_json
 from sortyard.store.home import Home
 from sortyard.store.spend import Account
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -61,7 +58,7 @@ class Buyer:
     bar: ProgressBar | None
     rows: int
 
-    def watch(self, work: Callable[[], T]) -> T:
+    def watch[T](self, work: Callable[[], T]) -> T:
         """Work on another thread, so that a running event loop is no obstacle and an interrupt is heard at once."""
         return self.attempt.watch(work, lambda: self.bar(self.attempt.tally(), self.rows) if self.bar else None)
 

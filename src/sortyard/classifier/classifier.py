@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from sortyard.classifier.call import Call, exact_order
 from sortyard.classifier.place import choose_home, connect_here
@@ -21,7 +21,6 @@ from sortyard.store.home import Home
 from sortyard.store.spend import Account, Tally, add_up
 from sortyard.versions import live_program
 
-Frame = TypeVar("Frame")
 _FRAME = {"table": "frame"}
 """Stands for the input and output of a classifier that was built in code. It is never read or written."""
 
@@ -114,7 +113,9 @@ class Classifier:
         """Requests, tokens and dollars so far, over all calls and UDFs."""
         return add_up(account.total() for account in self._accounts)
 
-    def classify(self, frame: Frame, *, columns: Mapping[str, str] | None = None, progress: bool = True) -> Frame:
+    def classify[Frame](
+        self, frame: Frame, *, columns: Mapping[str, str] | None = None, progress: bool = True
+    ) -> Frame:
         """A pandas or Spark frame with the prediction columns added. All answers are bought before it returns.
 
         `columns` names the column of any input that is not called like it. A row that fails has its reason in

@@ -6,7 +6,7 @@ import time
 import uuid
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self
 
 import orjson
 
@@ -33,7 +33,6 @@ from sortyard.store.home import Home
 from sortyard.store.lease import Lease
 from sortyard.store.spend import Cap
 
-T = TypeVar("T")
 BEAT_SECONDS = 0.5
 MAX_FAULTS = 6
 MAX_REQUEST_BYTES = 4_000_000
@@ -47,7 +46,7 @@ class Unreadable(RequestFailed):
     """The model replied, but not in the form that was asked for."""
 
 
-class Answer(NamedTuple, Generic[T]):
+class Answer[T](NamedTuple):
     value: T
     input_tokens: int
     """Of all replies that it took, as are `output_tokens`."""
@@ -103,7 +102,7 @@ class Engine:
     def halt(self, error: SortyardError) -> None:
         self._dispatcher.halt(error)
 
-    async def each(self, items: Iterable[T], handle: Callable[[T], Awaitable[object]]) -> None:
+    async def each[T](self, items: Iterable[T], handle: Callable[[T], Awaitable[object]]) -> None:
         """Handle all items, in order and as many at once as can be of use."""
         waiting = iter(items)
         failures: list[Exception] = []
@@ -125,7 +124,7 @@ class Engine:
         if failures:
             raise failures[0]
 
-    async def ask(
+    async def ask[T](
         self, form: Form, text: str, parse: Callable[[str], T], tries: int = 2, retry: bool = False
     ) -> Answer[T]:
         """Send `text` as the last message until `parse` accepts a reply, or has raised ValueError `tries` times."""

@@ -3,14 +3,12 @@
 import asyncio
 import time
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from sortyard.store.lease import GRACE_SECONDS
 
-T = TypeVar("T")
 
-
-async def patiently(work: Callable[..., T], *arguments: Any) -> T:
+async def patiently[T](work: Callable[..., T], *arguments: Any) -> T:
     """Do work that is safe to repeat on a thread. An OSError is raised only once it has lasted."""
     give_up_at = time.monotonic() + GRACE_SECONDS
     while True:

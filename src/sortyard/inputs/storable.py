@@ -1,14 +1,10 @@
 """Converts Arrow types to those that Parquet, Sail, Apache Spark and Delta all keep unchanged."""
 
-from typing import TypeVar
-
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
 from sortyard.errors import InputError
-
-Rows = TypeVar("Rows", pa.Table, pa.RecordBatch)
 
 _KEPT = (
     *(pa.bool_(), pa.int8(), pa.int16(), pa.int32(), pa.int64(), pa.float32(), pa.float64()),
@@ -34,12 +30,12 @@ _BY_ID = {kind.id: kind for kind in _KEPT} | {
 }
 
 
-def normalise(rows: Rows) -> Rows:
+def normalise[Rows: (pa.Table, pa.RecordBatch)](rows: Rows) -> Rows:
     """Give a table or batch storable types, all nullable and without metadata, or raise InputError."""
     return conform(rows, pa.schema([storable_field(field) for field in rows.schema]))
 
 
-def conform(rows: Rows, schema: pa.Schema) -> Rows:
+def conform[Rows: (pa.Table, pa.RecordBatch)](rows: Rows, schema: pa.Schema) -> Rows:
     """Cast the columns, by position, to a storable schema."""
     columns = []
     for column, field in zip(rows.columns, schema, strict=True):

@@ -5,7 +5,7 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import partial
-from itertools import islice
+from itertools import batched, islice
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +49,7 @@ def _chunks(path: Path, name: str, title: str, header: Header, header_row: int) 
     where = f"{name}, sheet {title!r}, row"
     with _open(path, name) as book:
         rows = islice(enumerate(_rows(book[title]), 1), header_row, None)
-        while block := list(islice(rows, _ROWS_PER_CHUNK)):
+        for block in batched(rows, _ROWS_PER_CHUNK):
             batch = to_batch([header.fit(cells, f"{where} {number}") for number, cells in block])
             yield header.select(Chunk(batch, np.array([number for number, _ in block]), where))
 

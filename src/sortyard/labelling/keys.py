@@ -4,11 +4,11 @@ import json
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from hashlib import sha256
-from typing import Any, TypeAlias
+from typing import Any
 
 import pyarrow as pa
 
-Column: TypeAlias = pa.Array | pa.ChunkedArray
+type Column = pa.Array | pa.ChunkedArray
 ROWS_PER_SLICE = 2048
 """How many rows' texts are Python strings at once."""
 

@@ -40,6 +40,6 @@ def pair(scores: Sequence[float], against: Sequence[float]) -> Paired:
 def holm(p_values: Sequence[float]) -> list[float]:
     """Adjust for having made several comparisons at once."""
     adjusted, floor = [1.0] * len(p_values), 0.0
-    for rank, at in enumerate(np.argsort(p_values)):
+    for rank, at in enumerate(np.argsort(p_values).tolist()):
         adjusted[at] = floor = min(1.0, max(floor, (len(p_values) - rank) * p_values[at]))
     return adjusted

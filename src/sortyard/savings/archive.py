@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal
 from zipfile import BadZipFile
 
 from pydantic import BaseModel, ConfigDict
@@ -76,9 +76,6 @@ class Audit(Paper):
     decision: Decision | None = None
 
 
-Kept = TypeVar("Kept", bound=Paper)
-
-
 @dataclass(frozen=True)
 class Archive:
     folder: Path
@@ -132,7 +129,7 @@ class Archive:
     def _path(self, name: str) -> Path:
         return self.folder / f"{name}-{self.tolerance!r}.json"
 
-    def _read(self, name: str, kind: type[Kept]) -> Kept | None:
+    def _read[Kept: Paper](self, name: str, kind: type[Kept]) -> Kept | None:
         # A paper that cannot be read only costs another audit.
         with suppress(FileNotFoundError, ValueError):
             return kind.model_validate_json(self._path(name).read_bytes())

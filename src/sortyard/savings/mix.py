@@ -4,7 +4,7 @@ import asyncio
 import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import batched
 
 import numpy as np
 import pyarrow as pa
@@ -51,7 +51,7 @@ class Mix:
 
     async def _ask_student(self, student: Student, desk: Desk, rows: Iterator[Row]) -> list[Row]:
         left = []
-        while batch := list(islice(rows, ROWS_PER_GUESS)):
+        for batch in batched(rows, ROWS_PER_GUESS):
             matrix = await asyncio.to_thread(features, [row.values for row in batch])
             guesses, confidences = student.guess(matrix)
             for row, guess, sure in zip(batch, guesses, confidences > np.asarray(self.floors)[guesses], strict=True):

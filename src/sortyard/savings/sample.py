@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +17,7 @@ DRAWS = 10_000
 MOST_TESTED_SHARE = 0.5
 HEAVY_SHARE, HEAVY_ROWS = 0.005, 10
 
-Inputs: TypeAlias = Callable[[np.ndarray], Sequence[Column]]
+type Inputs = Callable[[np.ndarray], Sequence[Column]]
 """Reads the input columns at ascending row positions."""
 
 

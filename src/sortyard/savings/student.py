@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import pairwise
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -29,7 +29,7 @@ _DIGITS = re.compile(r"\d+")
 
 Lesson = tuple[Sequence[str], str]
 """A row's inputs, and its answer as JSON."""
-Matrix: TypeAlias = Any
+type Matrix = Any
 """A SciPy sparse matrix with a row for each row, from `features`."""
 
 

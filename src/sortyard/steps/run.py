@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -18,7 +18,6 @@ from sortyard.store.home import Home
 from sortyard.store.lease import Lease
 from sortyard.store.spend import Account, Cap
 
-Saved = TypeVar("Saved", bound=BaseModel)
 STEPS = ("stage", "classify", "validate")
 
 
@@ -86,7 +85,7 @@ class Run:
     def save(self, name: str, content: BaseModel) -> None:
         write_bytes(self.folder / f"{name}.json", content.model_dump_json(indent=2).encode())
 
-    def load(self, name: str, kind: type[Saved]) -> Saved | None:
+    def load[Saved: BaseModel](self, name: str, kind: type[Saved]) -> Saved | None:
         content = read_json(self.folder / f"{name}.json")
         return None if content is None else kind.model_validate(content)
 

@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
-from typing import TypeVar
 
 from sortyard.engine.dispatcher import landing_seconds
 from sortyard.errors import Interrupted, SortyardError
@@ -15,7 +14,6 @@ from sortyard.store.files import list_names
 from sortyard.store.lease import Lease
 from sortyard.store.spend import Tally, add_up
 
-T = TypeVar("T")
 Progress = Callable[[Tally, int], None]
 """Told the attempt's tally and the number of distinct rows, twice a second. It may raise to stop the run."""
 
@@ -48,7 +46,7 @@ class Attempt:
     def tally(self) -> Tally:
         return add_up(claim.tally for claim in self._account.claims(self.spender).values())
 
-    def watch(self, work: Callable[[], T], tick: Callable[[], None]) -> T:
+    def watch[T](self, work: Callable[[], T], tick: Callable[[], None]) -> T:
         """Do work that spends on another thread, since this one must stay free to hear signals."""
         result: Future[T] = Future()
 
