@@ -1,10 +1,11 @@
 """Describes all of a live object that could change what it does: its data, its code, and what that code refers to.
 
 The user's own code is followed from function to function, across files. A library is only named, so that upgrading
-one buys no answer again.
+one buys no answer again. Nor does upgrading Python: what its releases spell differently is given one spelling.
 """
 
 import ast
+import dataclasses
 import dis
 import functools
 import hashlib
@@ -20,15 +21,17 @@ import textwrap
 from collections.abc import Iterator
 from contextlib import suppress
 from enum import Enum
-from pathlib import Path
-from types import CodeType, FunctionType, MethodType, ModuleType
-from typing import Any, get_args, get_origin
+from pathlib import Path, PurePath
+from types import CodeType, FunctionType, MethodType, ModuleType, UnionType
+from typing import Any, Union, get_args, get_origin
 
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 _BOOKKEEPING = {"history", "callbacks", "traces", "train", "stage", "lm", "_compiled"}
 """What DSPy keeps on a module that never reaches a prompt."""
+_UNION = type("UnionType", (), {"__module__": "types"})
+"""Stands for both `X | Y` and `Union[X, Y]`, which Python 3.14 merges and renames."""
 
 
 class Fingerprint:
@@ -47,6 +50,8 @@ class Fingerprint:
                 return self._describe(type(value)), value.name
             case None | str() | bytes() | int() | float():
                 return repr(value)
+            case PurePath():
+                return value.parts
             case list() | tuple():
                 return [self._describe(item) for item in value]
             case set() | frozenset():
@@ -57,7 +62,7 @@ class Fingerprint:
             case logging.Logger() | ModuleType():
                 return type(value).__name__
         if origin := get_origin(value):
-            return self._describe((origin, *get_args(value)))
+            return self._describe((_UNION if origin in (Union, UnionType) else origin, *get_args(value)))
         if id(value) in self._seen:
             return getattr(value, "__name__", "again") if isinstance(value, type | FunctionType) else "again"
         self._seen[id(value)] = value
@@ -95,10 +100,12 @@ class Fingerprint:
     def _class(self, kind: type) -> Any:
         described: list[Any] = [kind.__name__]
         if issubclass(kind, BaseModel):  # Signatures too, which DSPy makes at run time under its own name.
-            described += [kind.__doc__, list(kind.model_fields.items())]
+            described += [_docstring(kind), list(kind.model_fields.items())]
         if self._own(kind.__module__):
             members = sorted(vars(kind).items())
             described += [kind.__bases__, [(name, item) for name, item in members if _is_written(name, item)]]
+            if dataclasses.is_dataclass(kind):
+                described += [(field.name, field.default_factory) for field in dataclasses.fields(kind)]
         return self._describe([item.value for item in kind] if issubclass(kind, Enum) else described)
 
     def _function(self, function: FunctionType) -> Any:
@@ -165,10 +172,21 @@ def _is_installed(path: Path) -> bool:
     return in_packages or path.is_relative_to(sysconfig.get_path("stdlib"))
 
 
+def _docstring(kind: type) -> str | None:
+    """What may reach a prompt of it, without the indent that Python drops from 3.13 on."""
+    if kind.__module__.startswith(("pydantic.", "dspy.adapters.")):
+        return None
+    return kind.__doc__ and inspect.cleandoc(kind.__doc__)
+
+
 def _is_written(name: str, member: object) -> bool:
     """Whether a class's member comes from its body, and not from Python or pydantic."""
-    generated = name.startswith(("__", "_abc_")) or name == "model_config"
-    return not generated or (isinstance(member, FunctionType) and not name.startswith("__annotate"))
+    if not name.startswith(("__", "_abc_")) and name != "model_config":
+        return True
+    if not isinstance(member, FunctionType) or name.startswith(("__annotate", "__replace__")):
+        return False
+    code = getattr(inspect.unwrap(member), "__code__", member.__code__)
+    return not code.co_qualname.startswith("__create_fn__")  # Where `dataclass` writes its methods.
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:
