@@ -83,3 +83,10 @@ def test_the_version_is_the_same_here_and_on_the_runtime(tmp_path):
 )
 def test_an_edit_changes_it(tmp_path, old, new):
     assert version_of(DESK.replace(old, new), tmp_path) != VERSION
+
+
+def test_the_methods_of_an_object_with_slots_are_followed(tmp_path):
+    slotted = DESK.replace("frozen=True", "slots=True").replace("len(Rules())", "len(self.rules)")
+    slotted = slotted.replace('folder = Path("/glossary")', "rules = Rules()")
+
+    assert version_of(slotted, tmp_path) != version_of(slotted.replace("return self.least", "return 1"), tmp_path)

@@ -93,9 +93,11 @@ class Fingerprint:
             fields = sorted((name, item) for name, item in vars(value).items() if name not in skipped)
             return self._describe((kind, fields))
         try:
-            return hashlib.sha256(pickle.dumps(value, 5)).hexdigest()
+            state = hashlib.sha256(pickle.dumps(value, 5)).hexdigest()
         except Exception:  # A lock or a connection: only its kind can be told.
-            return kind.__qualname__
+            state = kind.__qualname__
+        # A pickle names its class, but holds none of its code.
+        return (self._describe(kind), state) if hasattr(kind, "__slots__") and self._own(kind.__module__) else state
 
     def _class(self, kind: type) -> Any:
         described: list[Any] = [kind.__name__]
