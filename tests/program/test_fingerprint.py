@@ -90,3 +90,9 @@ def test_the_methods_of_an_object_with_slots_are_followed(tmp_path):
     slotted = slotted.replace('folder = Path("/glossary")', "rules = Rules()")
 
     assert version_of(slotted, tmp_path) != version_of(slotted.replace("return self.least", "return 1"), tmp_path)
+
+
+def test_the_defaults_of_a_dataclass_with_slots_are_followed(tmp_path):
+    slotted = DESK.replace("frozen=True", "slots=True")
+
+    assert version_of(slotted, tmp_path) != version_of(slotted.replace("int = 2", "int = 3"), tmp_path)

@@ -107,7 +107,10 @@ class Fingerprint:
             members = sorted(vars(kind).items())
             described += [kind.__bases__, [(name, item) for name, item in members if _is_written(name, item)]]
             if dataclasses.is_dataclass(kind):
-                described += [(field.name, field.default_factory) for field in dataclasses.fields(kind)]
+                fields = dataclasses.fields(kind)
+                described += [(field.name, field.default_factory) for field in fields]
+                if hasattr(kind, "__slots__"):  # Then the defaults are not among its members.
+                    described += [field.default for field in fields]
         return self._describe([item.value for item in kind] if issubclass(kind, Enum) else described)
 
     def _function(self, function: FunctionType) -> Any:
