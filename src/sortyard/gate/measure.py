@@ -11,7 +11,7 @@ from sortyard.gate.gold import comparable
 from sortyard.gate.verdict import Measures
 from sortyard.job.program import OutputType
 from sortyard.labelling.columns import BLANK, ERROR, REUSED, SOURCE, predicted
-from sortyard.labelling.keys import Column, input_texts
+from sortyard.labelling.keys import Column, joined_bytes, text_slices
 
 REASONS_KEPT = 10
 OTHER_GOLD = "(other)"
@@ -20,7 +20,7 @@ OTHER_GOLD = "(other)"
 
 def checksum(columns: Sequence[Column]) -> int:
     """A sum over rows, so that their order does not matter."""
-    return sum(zlib.crc32("\0".join(values).encode()) for values in input_texts(columns))
+    return sum(sum(map(zlib.crc32, joined_bytes(texts, "\0"))) for texts in text_slices(columns))
 
 
 def measure(

@@ -4,6 +4,7 @@ import hashlib
 import logging
 import shutil
 import time
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -20,7 +21,7 @@ from sortyard.labelling.keys import row_keys
 from sortyard.steps.documents import Manifest
 from sortyard.steps.frozen import freeze_program
 from sortyard.steps.run import Run
-from sortyard.store.files import replacing
+from sortyard.store.parquet import write_file
 from sortyard.store.segments import prefixes
 
 log = logging.getLogger(__name__)
@@ -53,13 +54,16 @@ def stage_rows(run: Run, source: Input) -> Manifest:
     seen = [np.empty(0, np.int64)]
     shutil.rmtree(run.staged, ignore_errors=True)
     schema = reader.schema.append(pa.field(KEY, pa.binary())).remove_metadata()
-    with replacing(run.staged / "rows.parquet") as draft, pq.ParquetWriter(draft, schema) as writer:
-        for batch in reader:
-            keys = row_keys([batch[name] for name in inputs])
-            writer.write_batch(pa.record_batch([*batch.columns, keys], schema=schema))
-            rows += len(batch)
-            id_checksum += checksum([batch[name] for name in ids])
-            seen.append(prefixes(keys.drop_null()))
+
+    def keyed(batch: pa.RecordBatch) -> pa.RecordBatch:
+        nonlocal rows, id_checksum
+        keys = row_keys([batch[name] for name in inputs])
+        rows += len(batch)
+        id_checksum += checksum([batch[name] for name in ids])
+        seen.append(prefixes(keys.drop_null()))
+        return pa.record_batch([*batch.columns, keys], schema=schema)
+
+    write_file(run.staged / "rows.parquet", schema, map(keyed, reader))
     pa.default_memory_pool().release_unused()  # Or this process would hold what reading took for the whole run.
     if not rows:
         raise InputError("the input has no rows")
@@ -85,6 +89,9 @@ def stage_rows(run: Run, source: Input) -> Manifest:
     return manifest
 
 
+def input_schema(staged: Path) -> pa.Schema:
+    return pa.schema(field for field in pq.read_schema(staged / "rows.parquet") if field.name != KEY)
+
+
 def output_schema(run: Run) -> pa.Schema:
-    staged = pq.read_schema(run.staged / "rows.parquet")
-    return pa.schema([*(field for field in staged if field.name != KEY), *prediction_schema(run.job.program.outputs)])
+    return pa.schema([*input_schema(run.staged), *prediction_schema(run.job.program.outputs)])

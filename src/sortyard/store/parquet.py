@@ -1,10 +1,13 @@
-"""Reads Parquet a few megabytes at a time, however large the file."""
+"""Reads and writes Parquet a few megabytes at a time, however large the file."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+
+from sortyard.store.files import replacing
 
 BATCH_BYTES = 4 << 20
 BATCH_ROWS = 8_192
@@ -36,3 +39,17 @@ def read_parquet(folder: Path, columns: Sequence[str] | None = None) -> Iterator
     """The rows of a folder that staging or Spark wrote."""
     for path in parquet_files(folder):
         yield from read_file(path, columns)
+
+
+def write_file(path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
+    """Writes each batch on a second thread while the next is made. The file appears whole, or not at all."""
+    with (
+        replacing(path) as draft,
+        pq.ParquetWriter(draft, schema, write_statistics=False) as writer,
+        ThreadPoolExecutor(1) as thread,
+    ):
+        writing = thread.submit(lambda: None)
+        for batch in batches:
+            writing.result()
+            writing = thread.submit(writer.write_batch, batch)
+        writing.result()
