@@ -62,7 +62,10 @@ def read_and_publish(job, spark):
 
     publish(run_of())
     publish(run_of(SECOND, table="main.labels.wider"))
-    run = publish(run_of())
+    with pytest.MonkeyPatch.context() as patch:  # The driver labels it, and Spark still publishes.
+        patch.setattr("sortyard.steps.rerun.FEWEST_ROWS", 0)
+        patch.delattr("sortyard.steps.classify.buy_answers")
+        run = publish(run_of())
     found = spark.table("main.labels.notes").select("id", "Sent By", "predicted_topic", "run_date").collect()
     assert sorted(map(tuple, found)) == [("0", None, "billing", FIRST), ("1", "b", "delivery", SECOND)]
 

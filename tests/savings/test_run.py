@@ -35,6 +35,12 @@ def test_the_record_shows_the_mix_the_bound_and_the_saving(labeller, project, mo
     again = project.run().record
     assert (again["requests"], again["rows_reused"], again["savings"]["mix"]) == (0, 2000, savings["mix"])
 
+    # Long enough to be served by the driver, which must honour the same certificates.
+    sources = {row["text"]: row["prediction_source"] for row in project.published()}
+    project.write(rows_of(11 * list(sources)))
+    assert project.run().record["requests"] == 0
+    assert {(row["text"], row["prediction_source"]) for row in project.published()} == set(sources.items())
+
 
 def test_the_budget_holds_in_an_audit(labeller, project, model):
     project.set(tolerance=0.1, budget_usd=0.02).write(rows_of(make_texts(2000)))

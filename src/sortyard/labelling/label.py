@@ -68,6 +68,13 @@ async def label(order: Order, keys: Column, inputs: Sequence[Column]) -> pa.Tabl
     return _predictions(order, keys, pa.concat_tables([held, order.strategy.usable(desk.entries)]), reused, desk.errors)
 
 
+def recall(order: Order, keys: pa.Array) -> pa.Table:
+    """As `label`, for distinct keys, from the ledger alone. A row that it lacks has neither a source nor an error."""
+    filled = keys.drop_null()
+    held = order.strategy.usable(order.ledger.lookup(filled))
+    return _predictions(order, keys, held, _reused(order, filled, held), {})
+
+
 def _reused(order: Order, distinct: pa.Array, held: pa.Table) -> pa.Array:
     served_at = held["answered_at"].cast(pa.int64()).take(pc.index_in(distinct, held["key"]))
     return distinct.filter(pc.is_valid(served_at) if order.since_ms is None else pc.less(served_at, order.since_ms))

@@ -1,6 +1,7 @@
 """Chooses where a job publishes."""
 
 import datetime as dt
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
@@ -22,7 +23,7 @@ class Target(Protocol):
         """Replace one date with these columns of a Parquet folder, atomically; returns the table's version."""
 
 
-def target_of(job: Job, spark: "SparkSession") -> Target:
+def target_of(job: Job, spark: Callable[[], "SparkSession"]) -> Target:
     if job.output.path is None:
-        return CatalogTable(spark, str(job.output.table), job.name)
+        return CatalogTable(spark(), str(job.output.table), job.name)
     return DeltaFolder(job.output.path, job.name)

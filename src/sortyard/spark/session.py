@@ -10,7 +10,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -45,12 +45,17 @@ class Cluster:
     remote: bool = False
 
 
-@contextmanager
-def start_cluster(target: str = "sail") -> Iterator[Cluster]:
+def start_cluster(target: str = "sail") -> AbstractContextManager[Cluster]:
+    """Refuses a bad target at once, and starts Spark when it is entered."""
     if not re.fullmatch(r"sail|local(\[(\d+|\*)(,\d+)?\])?|local-cluster\[\d+,\d+,\d+\]|(spark|sc)://.+", target):
         raise JobError(f"--spark: use {TARGETS}")
     if not all(importlib.util.find_spec(name) for name in ("pyspark", "pysail")[: 1 + (target == "sail")]):
         raise JobError("Spark is not installed; install sortyard with its `local` extra")
+    return _running(target)
+
+
+@contextmanager
+def _running(target: str) -> Iterator[Cluster]:
     with ExitStack() as stack:
         with _keeping_ctrl_c():
             if target == "sail":

@@ -63,7 +63,7 @@ def buy_answers(
         # By range, so that each task reads only its own part of the ledger.
         spread = keyed.repartitionByRange(count_shards(cluster, distinct_rows), KEY)
     schema = from_arrow_schema(order.schema.insert(0, pa.field(KEY, pa.binary())))
-    write_parquet(spread.mapInArrow(partial(_label_shard, order), schema), folder)
+    write_parquet(spread.mapInArrow(partial(label_shard, order), schema), folder)
 
 
 def join_answers(rows: "DataFrame", order: Order, folder: Path) -> "DataFrame":
@@ -84,7 +84,8 @@ def join_answers(rows: "DataFrame", order: Order, folder: Path) -> "DataFrame":
     return answers.join(rows, KEY, "right").select(*(column(name) for name in rows.columns if name != KEY), *added)
 
 
-def _label_shard(order: Order, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def label_shard(order: Order, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """From a key and its inputs to the key and its prediction, once for each key."""
     for window in windows(distinct_by_key(iter(batches))):
         keys = window.column(0).cast(pa.binary())
         try:

@@ -1,9 +1,10 @@
-"""Labels the staged rows on a cluster, holds them against the gate, and publishes the date."""
+"""Labels the staged rows, holds them against the gate, and publishes the date."""
 
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from sortyard.engine.endpoint import Endpoint
@@ -22,6 +23,7 @@ from sortyard.steps.audit import audit_staged
 from sortyard.steps.documents import Manifest, Report
 from sortyard.steps.frozen import frozen_program
 from sortyard.steps.outlook import Outlook
+from sortyard.steps.rerun import Rerun, is_rerun
 from sortyard.steps.run import Run
 from sortyard.steps.snapshot import snapshot
 from sortyard.steps.stage import output_schema
@@ -29,32 +31,39 @@ from sortyard.steps.validate import gate_checks, measured_columns, read_back
 from sortyard.steps.watch import Attempt, Progress, begin_attempt
 from sortyard.store.files import list_names
 from sortyard.store.parquet import read_parquet
-from sortyard.store.spend import add_up
+from sortyard.store.spend import Tally, add_up
 
 
 def classify(
     run: Run,
-    cluster: Cluster,
+    cluster: Cluster | Callable[[], Cluster],
     endpoint: Endpoint,
     progress: Progress | None = None,
     stop_spark: Callable[[], None] | None = None,
 ) -> Report:
-    """Call it inside `run.step("classify")`, together with whatever starts the cluster and resolves the endpoint."""
+    """Call it inside `run.step("classify")`, together with whatever starts the cluster and resolves the endpoint.
+
+    Given a function that starts the cluster, it calls that only if it needs one.
+    """
     job, manifest = run.job, run.load("manifest", Manifest)
+    started = cache(cluster) if callable(cluster) else lambda: cluster
     if manifest is None and job.input.table:
-        manifest = snapshot(run, cluster.spark)
+        manifest = snapshot(run, started().spark)
     if manifest is None:
         raise InputError(f"{run.folder} holds no staged rows; run the stage step again, with the same SORTYARD_HOME")
     (run.folder / "report.json").unlink(missing_ok=True)
-    schema, target = output_schema(run), target_of(job, cluster.spark)
+    schema, target = output_schema(run), target_of(job, lambda: started().spark)
     target.check(schema)
-    require_shared(cluster, run.staged)
     with begin_attempt(run) as attempt:
         _require_newest(run, manifest)
         terms = Terms(endpoint, run.home, run.caps, attempt.spender, attempt.lease)
         order = Order(frozen_program(run), terms, job.gate.max_error_rate, job.input.max_row_characters)
+        rerun = is_rerun(run, order, manifest)
+        if not rerun or job.output.table:
+            require_shared(started(), run.staged)
         choice = _audit(attempt, order, manifest, progress)
-        labelled = _label(attempt, cluster, choice, manifest, progress)
+        labelling = _Labelling(attempt, choice, manifest, progress)
+        labelled = labelling.on_driver() if rerun else labelling.on_cluster(started())
         if stop_spark and job.output.path:
             stop_spark()  # A path is published without it, and both at once would be the run's peak of memory.
         batches = read_parquet(labelled, [*measured_columns(run, manifest), REUSED])
@@ -66,7 +75,8 @@ def classify(
         if not run.preview:
             report.table_version, report.labelled = target.publish(labelled, schema, run.date), None
             run.save("report", report)
-            read_back(run, cluster.spark)
+            if job.output.table:
+                read_back(run, started().spark)
             shutil.rmtree(labelled, ignore_errors=True)
     order.ledger.compact()
     return report
@@ -92,31 +102,43 @@ def _audit(attempt: Attempt, order: Order, manifest: Manifest, progress: Progres
         return attempt.watch(lambda: audit_staged(run.job, order, run.staged, manifest.input_columns), tick)
 
 
-def _label(attempt: Attempt, cluster: Cluster, choice: Choice, manifest: Manifest, progress: Progress | None) -> Path:
-    answers, labelled = attempt.folder / "answers", attempt.folder / "labelled"
-    rows = cluster.spark.read.parquet(str(attempt.run.staged))
-    # The workers' claims are named apart, since the audit's dear calls say nothing of what the rest will cost.
-    workers = f"{attempt.spender}w"
-    order = replace(choice.order, terms=replace(choice.order.terms, spender=workers))
-    outlook = Outlook(attempt.run, order, manifest, None if choice.decision.student else 0)
-    account = attempt.run.account
+class _Labelling:
+    """The two routes from staged rows to a folder of labelled ones."""
 
-    def tick() -> None:
-        tally = add_up(claim.tally for claim in account.claims(workers).values())
-        outlook.check(replace(tally, rows_reused=tally.rows_reused + choice.audit.rows_answered))
-        if progress:
-            progress(add_up([choice.audit, tally]), manifest.rows_distinct)
+    def __init__(self, attempt: Attempt, choice: Choice, manifest: Manifest, progress: Progress | None) -> None:
+        self._attempt, self._audit, self._manifest, self._progress = attempt, choice.audit, manifest, progress
+        # The workers' claims are named apart, since the audit's dear calls say nothing of what the rest will cost.
+        self._order = replace(choice.order, terms=replace(choice.order.terms, spender=f"{attempt.spender}w"))
+        self._outlook = Outlook(attempt.run, self._order, manifest, None if choice.decision.student else 0)
+        self._labelled = attempt.folder / "labelled"
 
-    with _with_advice(outlook):
-        attempt.watch(
-            lambda: buy_answers(
-                rows, manifest.input_columns, order, cluster, manifest.rows, manifest.rows_distinct, answers
-            ),
-            tick,
-        )
-    attempt.watch(lambda: write_parquet(join_answers(rows, order, answers), labelled), lambda: None)
-    shutil.rmtree(answers, ignore_errors=True)
-    return labelled
+    def on_cluster(self, cluster: Cluster) -> Path:
+        order, manifest, answers = self._order, self._manifest, self._attempt.folder / "answers"
+        rows = cluster.spark.read.parquet(str(self._attempt.run.staged))
+        inputs = manifest.input_columns
+        self._buy(lambda: buy_answers(rows, inputs, order, cluster, manifest.rows, manifest.rows_distinct, answers))
+        self._attempt.watch(lambda: write_parquet(join_answers(rows, order, answers), self._labelled), lambda: None)
+        shutil.rmtree(answers, ignore_errors=True)
+        return self._labelled
+
+    def on_driver(self) -> Path:
+        rerun = self._attempt.watch(lambda: Rerun(self._order, self._attempt.run.staged), lambda: None)
+        self._buy(lambda: rerun.buy_the_rest(self._manifest.input_columns), rerun.rows_reused)
+        self._attempt.watch(lambda: rerun.write(self._labelled), lambda: None)
+        return self._labelled
+
+    def _buy(self, work: Callable[[], None], rows_recalled: int = 0) -> None:
+        account = self._attempt.run.account
+
+        def tick() -> None:
+            claims = account.claims(self._order.terms.spender).values()
+            tally = add_up([Tally(rows_reused=rows_recalled), *(claim.tally for claim in claims)])
+            self._outlook.check(replace(tally, rows_reused=tally.rows_reused + self._audit.rows_answered))
+            if self._progress:
+                self._progress(add_up([self._audit, tally]), self._manifest.rows_distinct)
+
+        with _with_advice(self._outlook):
+            self._attempt.watch(work, tick)
 
 
 @contextmanager

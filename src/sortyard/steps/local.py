@@ -39,10 +39,10 @@ def stopping_on_signals() -> Iterator[None]:
 
 
 def classify_here(run: Run, spark: str = "sail", progress: Progress | None = None) -> Report:
-    """The classify step, on a Spark that this process starts or connects to."""
+    """The classify step, on a Spark that this process starts or connects to if the rows need one."""
     with run.step("classify"), connect(run.job.model) as endpoint, ExitStack() as started:
-        cluster = started.enter_context(start_cluster(spark))
-        return classify(run, cluster, endpoint, progress, stop_spark=started.close)
+        cluster = start_cluster(spark)
+        return classify(run, lambda: started.enter_context(cluster), endpoint, progress, stop_spark=started.close)
 
 
 def run_steps(run: Run, spark: str = "sail", progress: Progress | None = None) -> tuple[Record, Exception | None]:
