@@ -2,12 +2,17 @@
 
 import datetime as dt
 import decimal
+from types import SimpleNamespace
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from sortyard.steps.rerun import FEWEST_ROWS
+from sortyard.labelling.columns import KEY
+from sortyard.labelling.exact import Exact
+from sortyard.steps.rerun import FEWEST_ROWS, MOST_ROWS, is_rerun
+from sortyard.store.ledger import Ledger
+from sortyard.store.segments import ENTRY
 from tests.fakes.model import refuse, render
 from tests.fakes.project import DATE, make_rows
 
@@ -89,8 +94,41 @@ def test_the_budget_holds_and_nothing_is_published(project, model, run_without_s
     result = run_without_spark("2027-01-02")
 
     assert (result.exit, result.record["status"]) == (1, "budget_spent"), result.stderr
+    assert result.record["rows_reused"] == 300
     assert model.usd - spent <= spent / 30
     assert project.published("2027-01-02") == []
+
+
+def test_rows_that_fail_again_are_weighed_against_the_whole_input(project, model, run_without_spark):
+    rows = make_rows(1050)
+    refused = {row["text"] for row in rows[1000:]}
+    model.fault = lambda text, _: text in refused and refuse(400, "guardrail")
+    project.set(gate={"max_error_rate": 0.1}).write(lengthened(rows))
+    first = project.run().record
+
+    again = run_without_spark().record
+
+    assert (again["status"], again["requests"], again["rows_failed"]) == ("published", 50, first["rows_failed"])
+
+
+@pytest.mark.parametrize(
+    ("source", "answer_bytes", "rows", "expected"),
+    [
+        ("model", 20, 1_000_000, True),
+        ("student", 20, 1_000_000, False),
+        ("model", 1_000, 1_000_000, False),
+        ("model", 20, MOST_ROWS + 1, False),
+    ],
+)
+def test_the_driver_takes_only_answers_that_it_may_serve_and_can_hold(tmp_path, source, answer_bytes, rows, expected):
+    keys = [at.to_bytes(32, "big") for at in range(100)]  # So low that all are in the sample.
+    pq.write_table(pa.table({KEY: keys}), tmp_path / "rows.parquet")
+    ledger = Ledger(tmp_path / "ledger")
+    ledger.append(
+        pa.Table.from_pylist([{"key": key, "answer": "x" * answer_bytes, "source": source} for key in keys], ENTRY)
+    )
+    order = SimpleNamespace(ledger=ledger, strategy=Exact())
+    assert is_rerun(order, tmp_path, SimpleNamespace(rows=rows, rows_distinct=rows)) is expected
 
 
 def test_a_misspelt_spark_is_refused_though_none_is_needed(project):

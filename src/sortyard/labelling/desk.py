@@ -26,10 +26,10 @@ class Row(NamedTuple):
 
 
 class Desk:
-    def __init__(self, engine: Engine, ledger: Ledger, max_error_rate: float) -> None:
+    def __init__(self, engine: Engine, ledger: Ledger, max_error_rate: float, rows_recalled: int = 0) -> None:
         self.engine, self.ledger = engine, ledger
         self.errors: dict[bytes, str] = {}
-        self._max_error_rate = max_error_rate
+        self._max_error_rate, self._rows_recalled = max_error_rate, rows_recalled
         self._unsaved: list[tuple[object, ...]] = []
         self._entries = [ENTRY.empty_table()]
         self._segments: list[Segment] = []
@@ -76,7 +76,7 @@ class Desk:
         # By block, not by arrival: refusals come back long before answers do.
         block = row.place // BLOCK_ROWS
         self._failures_by_block[block] += 1
-        past_the_gate = tally.rows_failed > self._max_error_rate * tally.rows_done
+        past_the_gate = tally.rows_failed > self._max_error_rate * (tally.rows_done + self._rows_recalled)
         if self._failures_by_block[block] >= BLOCK_FAILURES and past_the_gate:
             self.engine.halt(EndpointError(f"nearly every row fails, so the run stopped early; the last one: {reason}"))
 

@@ -39,6 +39,8 @@ class Order:
     strategy: Strategy = field(default_factory=Exact)
     since_ms: int | None = None
     """When the audit for these rows began. What it bought is in the ledger, but does not count as reused."""
+    rows_recalled: int = 0
+    """Held rows that were taken out beforehand. Without them, those that failed last time would look like all rows."""
 
     @property
     def ledger(self) -> Ledger:
@@ -59,7 +61,10 @@ async def label(order: Order, keys: Column, inputs: Sequence[Column]) -> pa.Tabl
     distinct = pc.unique(keys).drop_null()
     held = order.strategy.usable(await asyncio.to_thread(order.ledger.lookup, distinct))
     missing = distinct.filter(pc.invert(pc.is_in(distinct, held["key"]))).sort()
-    async with Engine(order.terms) as engine, Desk(engine, order.ledger, order.max_error_rate) as desk:
+    async with (
+        Engine(order.terms) as engine,
+        Desk(engine, order.ledger, order.max_error_rate, order.rows_recalled) as desk,
+    ):
         reused = _reused(order, distinct, held)
         engine.tally.rows_reused += len(reused)
         if len(missing):

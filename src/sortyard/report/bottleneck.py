@@ -70,7 +70,7 @@ def time_parts(record: Record) -> list[Portion]:
         Portion("Waiting for quota", labelling * shares[QUOTA]),
         Portion("Waiting for replies", labelling * shares[LATENCY]),
         Portion("Workers' CPU", labelling * shares[CPU]),
-        Portion("Spark: start, join, publish", spark),
+        Portion("Starting, joining, publishing", spark),
         Portion("Validating", steps.get("validate", 0)),
     ]
     parts.append(Portion("Between tasks and tries", record.seconds - sum(part.amount for part in parts)))

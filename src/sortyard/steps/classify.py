@@ -31,7 +31,7 @@ from sortyard.steps.validate import gate_checks, measured_columns, read_back
 from sortyard.steps.watch import Attempt, Progress, begin_attempt
 from sortyard.store.files import list_names
 from sortyard.store.parquet import read_parquet
-from sortyard.store.spend import Tally, add_up
+from sortyard.store.spend import add_up
 
 
 def classify(
@@ -47,6 +47,12 @@ def classify(
     """
     job, manifest = run.job, run.load("manifest", Manifest)
     started = cache(cluster) if callable(cluster) else lambda: cluster
+
+    @cache
+    def workers() -> Cluster:
+        require_shared(started(), run.staged)
+        return started()
+
     if manifest is None and job.input.table:
         manifest = snapshot(run, started().spark)
     if manifest is None:
@@ -54,16 +60,16 @@ def classify(
     (run.folder / "report.json").unlink(missing_ok=True)
     schema, target = output_schema(run), target_of(job, lambda: started().spark)
     target.check(schema)
+    if job.tolerance or job.output.table:
+        workers()  # Now, so that nothing is spent on the driver for a cluster that turns out to be unfit.
     with begin_attempt(run) as attempt:
         _require_newest(run, manifest)
         terms = Terms(endpoint, run.home, run.caps, attempt.spender, attempt.lease)
         order = Order(frozen_program(run), terms, job.gate.max_error_rate, job.input.max_row_characters)
-        rerun = is_rerun(run, order, manifest)
-        if not rerun or job.output.table:
-            require_shared(started(), run.staged)
         choice = _audit(attempt, order, manifest, progress)
         labelling = _Labelling(attempt, choice, manifest, progress)
-        labelled = labelling.on_driver() if rerun else labelling.on_cluster(started())
+        rerun = is_rerun(choice.order, run.staged, manifest)
+        labelled = labelling.on_driver() if rerun else labelling.on_cluster(workers())
         if stop_spark and job.output.path:
             stop_spark()  # A path is published without it, and both at once would be the run's peak of memory.
         batches = read_parquet(labelled, [*measured_columns(run, manifest), REUSED])
@@ -123,16 +129,15 @@ class _Labelling:
 
     def on_driver(self) -> Path:
         rerun = self._attempt.watch(lambda: Rerun(self._order, self._attempt.run.staged), lambda: None)
-        self._buy(lambda: rerun.buy_the_rest(self._manifest.input_columns), rerun.rows_reused)
+        self._buy(lambda: rerun.buy_the_rest(self._manifest.input_columns))
         self._attempt.watch(lambda: rerun.write(self._labelled), lambda: None)
         return self._labelled
 
-    def _buy(self, work: Callable[[], None], rows_recalled: int = 0) -> None:
+    def _buy(self, work: Callable[[], None]) -> None:
         account = self._attempt.run.account
 
         def tick() -> None:
-            claims = account.claims(self._order.terms.spender).values()
-            tally = add_up([Tally(rows_reused=rows_recalled), *(claim.tally for claim in claims)])
+            tally = add_up(claim.tally for claim in account.claims(self._order.terms.spender).values())
             self._outlook.check(replace(tally, rows_reused=tally.rows_reused + self._audit.rows_answered))
             if self._progress:
                 self._progress(add_up([self._audit, tally]), self._manifest.rows_distinct)

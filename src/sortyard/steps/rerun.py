@@ -1,41 +1,44 @@
 """Labels a date on the driver where the ledger holds nearly all of it: Spark would only move texts about."""
 
+import asyncio
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sortyard.engine.engine import Engine
 from sortyard.labelling.columns import ERROR, KEY, REUSED, SOURCE
 from sortyard.labelling.label import Order, recall
 from sortyard.spark.shards import ROWS_PER_SHARD, label_shard
 from sortyard.steps.backlog import ROWS_PER_LOOKUP, staged_keys
 from sortyard.steps.documents import Manifest
-from sortyard.steps.run import Run
 from sortyard.steps.stage import input_schema
 from sortyard.store.parquet import read_parquet, write_file
 from sortyard.store.segments import PREFIX_END, prefixes
 
 FEWEST_ROWS, MOST_ROWS = ROWS_PER_SHARD, 5_000_000
-"""The driver holds every row's key and prediction, so a longer input stays with the cluster."""
+MOST_ANSWER_BYTES = 256 << 20
+"""The driver holds every row's key and prediction, so more stays with the cluster."""
 MOST_MISSING = 0.1
 SAMPLE_ROWS = 4_000
 
 
-def is_rerun(run: Run, order: Order, manifest: Manifest) -> bool:
+def is_rerun(order: Order, staged: Path, manifest: Manifest) -> bool:
     """Whether one task could buy what the ledger lacks. A sample decides, since both routes give the same rows."""
     if not FEWEST_ROWS < manifest.rows <= MOST_ROWS:
         return False
     # Keys are hashes, so the lowest are a fair sample, and they lie together in the ledger.
     highest = (PREFIX_END - 1) * SAMPLE_ROWS // max(SAMPLE_ROWS, manifest.rows_distinct)
-    parts = (batch[KEY].drop_null() for batch in read_parquet(run.staged, [KEY]))
+    parts = (batch[KEY].drop_null() for batch in read_parquet(staged, [KEY]))
     sample = pa.chunked_array([keys.filter(prefixes(keys) <= highest) for keys in parts]).unique()
-    entries = order.ledger.lookup(sample)
-    # Which cheap answers may be served is for the audit to say, and it comes later.
-    held = entries if run.job.tolerance else order.strategy.usable(entries)
-    missing = 1 - len(held["key"].unique()) / max(1, len(sample))
-    return missing <= MOST_MISSING and missing * manifest.rows_distinct <= ROWS_PER_SHARD
+    if not len(held := order.strategy.usable(order.ledger.lookup(sample))):
+        return False
+    missing = 1 - len(held["key"].unique()) / len(sample)
+    fits = manifest.rows_distinct * held["answer"].nbytes / len(held) <= MOST_ANSWER_BYTES
+    return fits and missing <= min(MOST_MISSING, ROWS_PER_SHARD / manifest.rows_distinct)
 
 
 class Rerun:
@@ -48,9 +51,9 @@ class Rerun:
         self._places = pc.index_in(keys, self._distinct).to_numpy()
         starts = range(0, len(self._distinct), ROWS_PER_LOOKUP)
         self._answers = pa.concat_tables(recall(order, self._distinct.slice(at, ROWS_PER_LOOKUP)) for at in starts)
-        self.rows_reused: int = pc.sum(self._answers[REUSED]).as_py()
 
     def buy_the_rest(self, inputs: Sequence[str]) -> None:
+        asyncio.run(self._tally_reused())
         missing = pc.and_(self._answers[SOURCE].is_null(), self._answers[ERROR].is_null()).to_numpy()
         if not missing.any():
             return
@@ -58,7 +61,8 @@ class Rerun:
             batch.select([KEY, *inputs]).filter(missing[places])
             for batch, places in self._batches(list(dict.fromkeys([KEY, *inputs])))
         )
-        if bought := list(label_shard(self._order, rows)):
+        order = replace(self._order, rows_recalled=len(missing) - self._answers[SOURCE].null_count)
+        if bought := list(label_shard(order, rows)):
             table = pa.Table.from_batches(bought)
             moved = np.arange(len(missing))
             moved[pc.index_in(table[KEY], self._distinct).to_numpy()] = len(missing) + np.arange(len(table))
@@ -75,6 +79,11 @@ class Rerun:
             for batch, places in self._batches(given.names)
         )
         write_file(folder / "rows.parquet", schema, rows)
+
+    async def _tally_reused(self) -> None:
+        """Progress, and the record of a run that stops, are read from engines' claims."""
+        async with Engine(self._order.terms) as engine:
+            engine.tally.rows_reused += pc.sum(self._answers[REUSED]).as_py()
 
     def _batches(self, columns: Sequence[str]) -> Iterator[tuple[pa.RecordBatch, np.ndarray]]:
         """Staged rows, with the place of each one's answer."""
