@@ -11,12 +11,14 @@ import json
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from itertools import cycle, islice, product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from benchmarks.harness import LIMITS, pubmed_job, referee, run_command, timed
+from benchmarks.harness import LIMITS, Referee, pubmed_job, referee, run_command, timed
 from benchmarks.peers import PEERS, peer_accuracy, peer_arguments, prepare_driver
 
 DRIVERS = Path(__file__).with_name("drivers")
@@ -58,7 +60,15 @@ def stop_after(minutes: float, process: subprocess.Popen[str]) -> None:
         process.terminate()
 
 
-def measure(who: str, rows: int, texts: str, labels: int, options: argparse.Namespace, folder: Path) -> dict[str, Any]:
+class Case(NamedTuple):
+    endpoint: Referee
+    job: Callable[[int], Path]
+    """Writes that many rows, and the job file."""
+    peer_command: Callable[[Path], list[str]]
+
+
+@contextmanager
+def prepared(texts: str, labels: int, options: argparse.Namespace, folder: Path, *flags: str) -> Iterator[Case]:
     known = folder / "known"
     known.mkdir()
     names = write_known_rows(options.data, labels, texts, known / "pubmed_rows.csv")
@@ -67,23 +77,31 @@ def measure(who: str, rows: int, texts: str, labels: int, options: argparse.Name
     keys: dict[str, Any] = {"budget_usd": 1000, "stream": {"settle_seconds": 0}}
     if instructions:
         keys["program"] = {"inputs": ["description"], "outputs": {"target": names}, "instructions": instructions}
-    flags = ["--profile", options.profile, *["--lenient"] * (who in PEERS)]
-    with referee(options.endpoint, f"{known}/pubmed_rows.csv:description:target", *flags) as endpoint:
-        job = pubmed_job(folder, known, endpoint.url, rows, {"limits": LIMITS[options.profile]}, **keys)
+    answers = f"{known}/pubmed_rows.csv:description:target"
+    with referee(options.endpoint, answers, "--profile", options.profile, *flags) as endpoint:
+        yield Case(
+            endpoint,
+            lambda rows: pubmed_job(folder, known, endpoint.url, rows, {"limits": LIMITS[options.profile]}, **keys),
+            lambda driver: prepare_driver(driver, program, names, instructions, folder),
+        )
+
+
+def measure(who: str, rows: int, texts: str, labels: int, options: argparse.Namespace, folder: Path) -> dict[str, Any]:
+    with prepared(texts, labels, options, folder, *["--lenient"] * (who in PEERS)) as case:
+        endpoint, job = case.endpoint, case.job(rows)
         if who in PEERS:
-            driver = options.endpoint.resolve().with_name("peers") / f"{who}.py"
-            command = prepare_driver(driver, program, names, instructions, folder)
+            command = case.peer_command(options.endpoint.resolve().with_name("peers") / f"{who}.py")
             command += peer_arguments(who, endpoint.url, rows, options.profile, options.in_flight)
         else:
             command = our_command(who, job)
         result, bill = timed(command, folder, partial(stop_after, options.minutes)), endpoint.stats()
         figures = {key: result.get(key) for key in FIGURES}
-        figures |= {key: bill[key] for key in ("busy_seconds", "rows_billed", "output_tokens", "usd")}
+        figures |= {key: bill.get(key) for key in ("busy_seconds", "rows_billed", "output_tokens", "usd")}
         if who in PEERS and result["exit"] == 0:
             figures["accuracy"] = peer_accuracy(folder)
         if who in ("sail", "cluster"):
             figures["rerun_seconds"] = timed(command, folder)["wall_seconds"]
-    return figures | {"cpu_ms_per_row": 1000 * result["process_cpu_seconds"] / max(1, bill["rows_billed"])}
+    return figures | {"cpu_ms_per_row": 1000 * result["process_cpu_seconds"] / (figures["rows_billed"] or 1)}
 
 
 def main() -> None:

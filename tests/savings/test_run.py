@@ -36,10 +36,11 @@ def test_the_record_shows_the_mix_the_bound_and_the_saving(labeller, project, mo
     assert (again["requests"], again["rows_reused"], again["savings"]["mix"]) == (0, 2000, savings["mix"])
 
     # Long enough to be served by the driver, which must honour the same certificates.
-    sources = {row["text"]: row["prediction_source"] for row in project.published()}
-    project.write(rows_of(11 * list(sources)))
-    assert project.run().record["requests"] == 0
-    assert {(row["text"], row["prediction_source"]) for row in project.published()} == set(sources.items())
+    project.write(rows_of(11 * make_texts(2000, hard=0.02)))
+    assert project.run().exit == 0
+    first, again = project.published(), project.run().record
+    assert (again["requests"], again["rows_reused"], project.published() == first) == (0, 22_000, True)
+    assert "student" in again["savings"]["mix"]
 
 
 def test_the_budget_holds_in_an_audit(labeller, project, model):
