@@ -109,7 +109,7 @@ def test_another_encoding_must_be_named(save, read, encoding):
 @pytest.mark.parametrize("row", ["x" * 5_000, '"' + "x\n" * 5_000 + '"'], ids=["line", "cell"])
 def test_a_row_past_the_limit_is_refused(save, read, monkeypatch, row):
     monkeypatch.setattr(limits, "ROW_BYTES", 1_000)
-    monkeypatch.setattr(limits, "BLOCK_CHARACTERS", 100)
+    monkeypatch.setattr(limits, "BLOCK_BYTES", 100)
     with pytest.raises(InputError, match=r"line 3.*longer than the limit"):
         read(save(f"id,text\n1,a\n2,{row}\n"))
 
@@ -122,7 +122,7 @@ def test_a_row_past_the_limit_is_refused(save, read, monkeypatch, row):
     st.integers(1, 60),
 )
 def test_what_a_csv_writer_wrote_comes_back(save, read, monkeypatch, texts, separator, encoding, block):
-    monkeypatch.setattr(limits, "BLOCK_CHARACTERS", block)
+    monkeypatch.setattr(limits, "BLOCK_BYTES", block)
     buffer = io.StringIO()
     csv.writer(buffer, delimiter=separator).writerows([("id", "text"), *enumerate(texts)])
     assert read(save(buffer.getvalue().encode(encoding)))["text"].to_pylist() == texts
@@ -143,3 +143,31 @@ def test_both_parsers_agree_on_rows_errors_and_lines(save, read, pieces):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(delimited, "_parse_fast", lambda *_: None)
         assert outcome() == fast
+
+
+@settings(quick, max_examples=300)
+@given(
+    st.lists(st.sampled_from(["1,é\n", "2,b\r\n", "3,c\r", '4,"x\r\n\ry"\n', '"', ",", "\r", "\n", "😀"]), max_size=8),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+    st.integers(1, 20),
+)
+def test_where_the_blocks_end_changes_no_row_error_or_line(save, read, pieces, encoding, block):
+    path = save(("A title\r\nid,text\r" + "".join(pieces)).encode(encoding))
+
+    def outcome():
+        try:
+            return read(path, id="id").to_pylist()
+        except InputError as error:
+            return str(error)
+
+    whole = outcome()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(limits, "BLOCK_BYTES", block)
+        assert outcome() == whole
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_a_bad_byte_far_into_the_file_is_placed(save, read, encoding):
+    path = save(b"id,text\n" + b"1,some text\n" * 200_000 + b"2,\x81\n")
+    with pytest.raises(InputError, match=f"line 200002: not valid {encoding} text"):
+        read(path, encoding=encoding)

@@ -14,7 +14,7 @@ from sortyard.job.input import Input
 
 
 def test_json_keeps_consistent_types_across_blocks(save, read, monkeypatch):
-    monkeypatch.setattr(limits, "BLOCK_CHARACTERS", 1)
+    monkeypatch.setattr(limits, "BLOCK_BYTES", 1)
     first = {"text": "2027-01-04", "n": 1, "x": 1, "mixed": 1, "tags": [], "meta": {"a": 1}, "odd": [1, True]}
     second = {"text": "b", "n": float("nan"), "x": 1.5, "mixed": "one", "tags": ["t"], "meta": {"b": "c"}, "new": True}
     assert read(save(f"{json.dumps(first)}\n\n{json.dumps(second)}", "rows.jsonl")).to_pydict() == {

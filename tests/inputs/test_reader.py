@@ -92,7 +92,7 @@ def test_a_sample_is_seeded_even_and_in_order(save, read, monkeypatch):
     rows = sample(1)
     assert Counter(label.strip().lower() for label in rows["label"]) == {"fee": 5, "card": 5, "rare": 1}
     assert rows["text"] == sorted(rows["text"])
-    monkeypatch.setattr(limits, "BLOCK_CHARACTERS", 50)
+    monkeypatch.setattr(limits, "BLOCK_BYTES", 50)
     assert sample(1) == rows != sample(2)
 
 

@@ -4,11 +4,13 @@ Arrow parses the blocks that are well formed. It accepts broken quotes silently 
 other block goes to the standard library's strict parser, which reads it or says where it is wrong.
 """
 
+import codecs
 import csv
-import io
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from functools import partial
-from typing import IO
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +19,7 @@ import pyarrow.csv
 
 from sortyard.errors import InputError
 from sortyard.inputs import limits
+from sortyard.inputs.blocks import Ahead, is_cut, line_blocks
 from sortyard.inputs.dialect import Dialect, allow_long_cells, find_dialect
 from sortyard.inputs.grid import is_empty, to_batch
 from sortyard.inputs.part import Chunk, Part
@@ -29,34 +32,28 @@ def open_delimited(file: TextFile, wanted: Sequence[str]) -> Part:
 
 
 def _chunks(file: TextFile, dialect: Dialect) -> Iterator[Chunk]:
-    with file.open() as stream:
-        for _ in range(dialect.lines_before_rows):
-            stream.readline(limits.ROW_BYTES)
-        line = dialect.lines_before_rows + 1
-        while block := _read_block(stream, file.name, line):
-            parsed = _parse_fast(block, dialect) or _parse_strictly(block, stream, dialect, file.name, line)
-            rows, offsets, line_count = parsed
+    with file.open_utf8() as stream, ThreadPoolExecutor(1) as thread:
+        blocks = Ahead(line_blocks(stream), lambda block: _parse_fast(block, dialect), thread)
+        with closing(blocks.lines()) as lines:
+            line = len(list(islice(lines, dialect.lines_before_rows))) + 1
+        while taken := blocks.take():
+            block, fast = taken
+            if is_cut(block):
+                raise too_long(file.name, line)
+            with closing(blocks.lines()) as following:
+                rows, offsets, line_count = fast.result() or _parse_strictly(block, following, dialect, file.name, line)
             if len(offsets):
                 yield dialect.header.select(Chunk(rows, line + offsets, f"{file.name}, line"))
             line += line_count
-
-
-def _read_block(stream: IO[str], name: str, line: int) -> str:
-    block = stream.read(limits.BLOCK_CHARACTERS)
-    rest = stream.readline(limits.ROW_BYTES)
-    if len(rest) == limits.ROW_BYTES:
-        raise too_long(name, line + count_breaks(block.encode()))
-    return block + rest
 
 
 Parsed = tuple[pa.RecordBatch, np.ndarray, int]
 """The cells, each row's line counted from the block's first, and the number of lines read."""
 
 
-def _parse_fast(block: str, dialect: Dialect) -> Parsed | None:
-    if dialect.spaced or not dialect.separator.isascii() or block[0] == "\ufeff":
+def _parse_fast(data: bytes, dialect: Dialect) -> Parsed | None:
+    if dialect.spaced or not dialect.separator.isascii() or data.startswith(codecs.BOM_UTF8):
         return None
-    data = block.encode()
     if b'"' in data and not _well_quoted(data, dialect.separator):
         return None
     names = [str(index) for index in range(max(dialect.widths))]
@@ -65,13 +62,13 @@ def _parse_fast(block: str, dialect: Dialect) -> Parsed | None:
             pa.BufferReader(data),
             pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
             pyarrow.csv.ParseOptions(delimiter=dialect.separator, newlines_in_values=True, ignore_empty_lines=False),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )
     except pa.ArrowInvalid:
         return None
     rows = table.combine_chunks().to_batches()[0]
     heights = np.ones(rows.num_rows, np.int64)
-    if count_breaks(data) + (block[-1] not in "\r\n") != rows.num_rows:
+    if count_breaks(data) + (data[-1] not in b"\r\n") != rows.num_rows:
         for column in rows.columns:
             heights += pc.count_substring_regex(column, r"\r\n|\r|\n").to_numpy()
     return rows, heights.cumsum() - heights, int(heights.sum())
@@ -89,18 +86,17 @@ def _well_quoted(data: bytes, separator: str) -> bool:
     return bool(pc.match_substring_regex(codes[near].tobytes(), rf"\A{cell}(?:[{ends}]{cell})*\z").as_py())
 
 
-def _parse_strictly(block: str, stream: IO[str], dialect: Dialect, name: str, line: int) -> Parsed:
-    """Parse the block, reading on from the stream if it ends inside a quoted cell."""
-    lines = io.StringIO(block, newline="").readlines()
+def _parse_strictly(block: bytes, following: Iterator[bytes], dialect: Dialect, name: str, line: int) -> Parsed:
+    """Parse the block, reading on into the following lines if it ends inside a quoted cell."""
+    lines = block.splitlines(keepends=True)
 
     def feed() -> Iterator[str]:
-        yield from lines
+        yield from map(bytes.decode, lines)
         allowance = limits.ROW_BYTES
-        while allowance and (more := stream.readline(allowance)):
-            allowance -= len(more)
-            yield more
-        if not allowance:
-            raise csv.Error("limit")
+        for more in following:
+            if (allowance := allowance - len(more)) < 0:
+                raise csv.Error("limit")
+            yield more.decode()
 
     allow_long_cells()
     reader = csv.reader(feed(), delimiter=dialect.separator, skipinitialspace=dialect.spaced, strict=True)

@@ -130,7 +130,7 @@ def _blocks(file: TextFile, load: Loader) -> Iterator[tuple[list[dict[str, Any]]
             objects.append(item)
             numbers.append(number)
             size += len(line)
-            if size >= limits.BLOCK_CHARACTERS:
+            if size >= limits.BLOCK_BYTES:
                 yield objects, numbers
                 objects, numbers, size = [], [], 0
     if objects:

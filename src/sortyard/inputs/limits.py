@@ -16,5 +16,5 @@ SILENCE_SECONDS = 60
 
 BATCH_ROWS = 65_536
 BATCH_BYTES = 16 * MB
-BLOCK_CHARACTERS = MB
+BLOCK_BYTES = MB
 """Smaller blocks cost more a byte. Larger ones leave holes in the heap that add up with the file."""

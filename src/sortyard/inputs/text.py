@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import IO, cast
 
 import numpy as np
+import pyarrow as pa
 from charset_normalizer import from_bytes
 
 from sortyard.errors import InputError
@@ -55,11 +56,21 @@ class TextFile:
     @contextmanager
     def open(self) -> Iterator[IO[str]]:
         """Decode strictly, with line ends as they are and without the byte-order mark."""
+        with self._placing_errors(), io.TextIOWrapper(open_bytes(self.path), self.encoding, newline="") as stream:
+            if stream.read(1) != "\ufeff":
+                stream.seek(0)
+            yield stream
+
+    @contextmanager
+    def open_utf8(self) -> Iterator[IO[bytes]]:
+        """A file that is UTF-8 already passes unchecked, with its byte-order mark."""
+        with self._placing_errors(), open_bytes(self.path) as file:
+            yield pa.transcoding_input_stream(pa.PythonFile(file, "r"), self.encoding, "utf-8")
+
+    @contextmanager
+    def _placing_errors(self) -> Iterator[None]:
         try:
-            with io.TextIOWrapper(open_bytes(self.path), self.encoding, newline="") as stream:
-                if stream.read(1) != "\ufeff":
-                    stream.seek(0)
-                yield stream
+            yield
         except UnicodeError:
             raise InputError(f"{self._undecodable_place()}: not valid {self.encoding} text; {_NAME_IT}") from None
 

@@ -2,7 +2,9 @@
 
 import asyncio
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +15,7 @@ from sortyard.engine.engine import Engine
 from sortyard.labelling.columns import ERROR, KEY, REUSED, SOURCE
 from sortyard.labelling.label import Order, recall
 from sortyard.spark.shards import ROWS_PER_SHARD, label_shard
-from sortyard.steps.backlog import ROWS_PER_LOOKUP, staged_keys
+from sortyard.steps.backlog import staged_keys
 from sortyard.steps.documents import Manifest
 from sortyard.steps.stage import input_schema
 from sortyard.store.parquet import read_parquet, write_file
@@ -24,6 +26,8 @@ MOST_ANSWER_BYTES = 256 << 20
 """The driver holds every row's key and prediction, so more stays with the cluster."""
 MOST_MISSING = 0.1
 SAMPLE_ROWS = 4_000
+ROWS_PER_LOOKUP = 32_768
+"""Small, since two lookups run at once."""
 
 
 def is_rerun(order: Order, staged: Path, manifest: Manifest) -> bool:
@@ -49,8 +53,9 @@ class Rerun:
         keys = staged_keys(staged)
         self._distinct = keys.unique().sort()  # So that each lookup reads only its own part of the ledger.
         self._places = pc.index_in(keys, self._distinct).to_numpy()
-        starts = range(0, len(self._distinct), ROWS_PER_LOOKUP)
-        self._answers = pa.concat_tables(recall(order, self._distinct.slice(at, ROWS_PER_LOOKUP)) for at in starts)
+        parts = (self._distinct.slice(at, ROWS_PER_LOOKUP) for at in range(0, len(self._distinct), ROWS_PER_LOOKUP))
+        with ThreadPoolExecutor(2) as threads:
+            self._answers = pa.concat_tables(threads.map(partial(recall, order), parts))
 
     def buy_the_rest(self, inputs: Sequence[str]) -> None:
         asyncio.run(self._tally_reused())
