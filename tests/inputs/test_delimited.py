@@ -128,21 +128,21 @@ def test_what_a_csv_writer_wrote_comes_back(save, read, monkeypatch, texts, sepa
     assert read(save(buffer.getvalue().encode(encoding)))["text"].to_pylist() == texts
 
 
+def outcome(read, path):
+    try:
+        return read(path, id="id").to_pylist()
+    except InputError as error:
+        return str(error)
+
+
 @settings(quick, max_examples=300)
 @given(st.lists(st.sampled_from(["a,b\n", "a", "abc", ",", '"', "\n", "\r\n", '"x\ny",c\n']), max_size=8))
 def test_both_parsers_agree_on_rows_errors_and_lines(save, read, pieces):
     path = save("id,text\n" + "".join(pieces))
-
-    def outcome():
-        try:
-            return read(path, id="id").to_pylist()
-        except InputError as error:
-            return str(error)
-
-    fast = outcome()
+    fast = outcome(read, path)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(delimited, "_parse_fast", lambda *_: None)
-        assert outcome() == fast
+        assert outcome(read, path) == fast
 
 
 @settings(quick, max_examples=300)
@@ -153,17 +153,10 @@ def test_both_parsers_agree_on_rows_errors_and_lines(save, read, pieces):
 )
 def test_where_the_blocks_end_changes_no_row_error_or_line(save, read, pieces, encoding, block):
     path = save(("A title\r\nid,text\r" + "".join(pieces)).encode(encoding))
-
-    def outcome():
-        try:
-            return read(path, id="id").to_pylist()
-        except InputError as error:
-            return str(error)
-
-    whole = outcome()
+    whole = outcome(read, path)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(limits, "BLOCK_BYTES", block)
-        assert outcome() == whole
+        assert outcome(read, path) == whole
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
