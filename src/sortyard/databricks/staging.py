@@ -3,8 +3,6 @@
 import shutil
 from urllib.parse import urlsplit
 
-import pyarrow.parquet as pq
-
 from sortyard.databricks.volume import Volume
 from sortyard.databricks.workspace import block_of
 from sortyard.engine.credentials import origin
@@ -16,7 +14,7 @@ from sortyard.job.databricks import VOLUMES
 from sortyard.job.input import Input
 from sortyard.steps.run import Run
 from sortyard.steps.stage import stage
-from sortyard.store.files import replacing
+from sortyard.store.parquet import write_file
 
 
 def require_runnable(job: Job, host: str) -> None:
@@ -65,9 +63,7 @@ def _copy_examples(run: Run, volume: Volume) -> None:
     spec, copy = run.job.program, run.folder / "examples.parquet"
     if run.job.tolerance and spec.examples and not spec.examples.startswith(VOLUMES):
         rows = read_rows(Input(path=spec.examples), None, required=spec.inputs, optional=list(spec.outputs))
-        with replacing(copy) as draft, pq.ParquetWriter(draft, rows.schema) as writer:
-            for batch in rows:
-                writer.write_batch(batch)
+        write_file(copy, rows.schema, rows)
         volume.push(copy)
         copy.unlink()
 
